@@ -238,11 +238,12 @@ assert not {"numpy", "pandas"} & set(sys.modules)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", script], text=True, **pipes) as job:
         job.stdout.readline()
-        assert "could not be written" in job.stderr.readline()
+        assert "may have a gap: File too large." in job.stderr.readline()
         assert {*read("run.csv").samples["power_w"]} == {640.5}
         print(file=job.stdin, flush=True)
         eventually(lambda: "could not be written" in " ".join(read("run.csv").notes))
-        assert job.communicate("\n") == ("", "")
+        print(file=job.stdin, flush=True)
+        assert (job.stdout.read(), job.stderr.read()) == ("", "")
     run = read("run.csv")
     assert job.returncode == 0
     assert run.steps["step"].tolist() == [1, 2]

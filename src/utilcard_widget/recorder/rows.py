@@ -5,7 +5,6 @@ The probe imports this, so it must run on Python 3.7.
 
 from __future__ import annotations
 
-import errno
 import os
 import re
 import time
@@ -82,10 +81,12 @@ class Appender:
                 return
             try:
                 written = os.write(self._fd, data)
-                if written < len(data):
-                    data = data[data.rfind(b"\n", 0, written) + 1 :]
-                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             except OSError:
-                # The file may now end in a torn row, ours or another's. Start on a fresh line.
-                self._unwritten.appendleft(b"\n" + data.lstrip(b"\n"))
+                self._keep(data)
                 raise
+            if written < len(data):  # Only the next write can say why.
+                self._keep(data[data.rfind(b"\n", 0, written) + 1 :])
+
+    def _keep(self, data: bytes) -> None:
+        """The file may now end in a torn row, ours or another's, so these start on a fresh line."""
+        self._unwritten.appendleft(b"\n" + data.lstrip(b"\n"))
