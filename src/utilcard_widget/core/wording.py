@@ -48,6 +48,8 @@ def dollars(amount: float, total: float = 0.0) -> str:
     """`$1,480`, `$12.40`, `$0.0031`. Parts of one `total` are rounded alike."""
     total = max(amount, total)
     digits = 0 if total >= 1000 else 2 if total >= 0.1 or not amount else None
+    if digits is not None and amount and not round(amount, digits):
+        return f"<${10**-digits:g}"
     return f"${amount:,.{1 - math.floor(math.log10(amount)) if digits is None else digits}f}"
 
 
@@ -66,8 +68,13 @@ def energy(mwh: float, total_mwh: float = 0.0) -> str:
 
 
 def share(pct: float, some: float, digits: int = 0) -> str:
-    """`12%`, or `<1%` where there is `some`, but it would read as none."""
-    return f"<{10**-digits:g}%" if some and not round(pct, digits) else f"{pct:.{digits}f}%"
+    """`12%`; or `<1%` and `>99%`, where it would read as none though there is `some`, or as all."""
+    least = 10**-digits
+    if some and not round(pct, digits):
+        return f"<{least:g}%"
+    if round(pct, digits) == 100 and round(pct, 6) < 100:
+        return f">{100 - least:g}%"
+    return f"{pct:.{digits}f}%"
 
 
 def magnitude(number: float) -> str:
