@@ -1,5 +1,7 @@
 """Blame goes to the cause, and the replay says what its fix is worth."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -214,8 +216,23 @@ def test_a_missing_slow_rank_makes_no_stage_heavy(tmp_path):
     assert "slow_stage" not in report.findings["kind"].tolist()
 
 
-@pytest.mark.parametrize(("last", "slow"), [(55_000, False), (80_000, True)])
-def test_in_one_step_the_last_rank_is_slow_only_if_it_stands_out(tmp_path, last, slow):
-    lengths = [46_000, 47_500, 49_000, 50_000, 50_500, 51_500, 52_000, last]
-    report = report_of(tmp_path, [[[work(length), meet(range(8))]] for length in lengths])
-    assert ("slow_worker" in report.findings["kind"].tolist()) == slow
+@pytest.mark.parametrize("steps", [1, 2])
+def test_one_step_has_a_culprit_but_it_takes_two_to_show_a_slow_worker(tmp_path, steps):
+    lengths = [46_000, 47_500, 49_000, 50_000, 50_500, 51_500, 52_000, 80_000]
+    programs = [
+        [[work(length + 300 * at * (rank % 3)), meet(range(8))] for at in range(steps)]
+        for rank, length in enumerate(lengths)
+    ]
+    report = report_of(tmp_path, programs)
+    assert [*blame(report)] == ["rank 7"]
+    assert "rank 7" in report.advice["action"][0]
+    assert verdicts(report) == ({"slow_worker"} if steps == 2 else set())
+
+
+def test_steps_that_only_vary_name_a_slow_worker_in_under_one_trace_of_twenty(tmp_path):
+    named = []
+    for ranks, steps, seed in product([2, 4], [1, 2, 3], range(8)):
+        lengths = np.random.default_rng(seed).lognormal(10, 0.1, (ranks, steps)).round().tolist()
+        programs = [[[work(each), meet(range(ranks))] for each in own] for own in lengths]
+        named.append("slow_worker" in verdicts(report_of(tmp_path / str(len(named)), programs)))
+    assert np.mean(named) < 0.05

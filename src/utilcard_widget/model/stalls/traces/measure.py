@@ -30,7 +30,7 @@ NOTABLE_SHARE = 0.02
 """Of unexplained idle time. Whole traces have next to none."""
 NO_LOADER = (
     "The trace has no DataLoader annotations, so time lost to loading data is unknown. With "
-    "another loader, put a record_function label around fetching each batch."
+    "another loader, put a record_function or NVTX label around fetching each batch."
 )
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....core.arrays import Floats, Ints, ratio
+from ....core.arrays import Bools, Floats, Ints, ratio
 from .effort import Pace
 from .paces import all_equal, balanced, like_peers, middle, typical
 from .replay import Replay
@@ -19,8 +19,8 @@ NOTABLE_SHARE = 0.03
 """Of the time. Evening out the healthy replicas of a production pipeline gains 0.3%."""
 STEADY_SHARE = 0.7
 """Of the steps, in which a slow worker must be slow."""
-FEWEST_STEPS, DEVIATIONS = 3, 5
-"""In fewer, some rank is always last. It must stand out by this many of its peers' deviations."""
+FALSE_ALARM = 0.05
+"""The most that the chance may be that steps which only vary make some rank look slow."""
 SLOW_SHARE = 0.5
 """Of what all ranks at their typical pace would gain, which fixing the slow ones must."""
 UNMARKED_STEPS = 4
@@ -159,12 +159,30 @@ class WhatIf:
             own_s = np.add.reduceat(self._own_s[legs], opens, axis=1)
             own_s = own_s[:, own_s.any(axis=0)]
             usual_s = middle(own_s)
-            margin_s = NOTABLE_SHARE * usual_s
-            if len(usual_s) < FEWEST_STEPS:
-                margin_s = np.maximum(margin_s, DEVIATIONS * middle(np.abs(own_s - usual_s)))
-            slow = (own_s > usual_s + margin_s).sum(axis=1) >= STEADY_SHARE * len(usual_s)
+            slow = (own_s > (1 + NOTABLE_SHARE) * usual_s).sum(axis=1) >= STEADY_SHARE * len(
+                usual_s
+            )
             if usual_s.any():
+                slow &= _beyond_chance(own_s, len(effort.stage))
                 extra[effort.legs.rank[legs[:, 0]]] = slow * (own_s.sum(axis=1) / usual_s.sum() - 1)
         ranks = np.argsort(-extra, kind="stable")
         ranks = ranks[(extra[ranks] > 0) & (extra[ranks] >= extra.max() / 2)]
         return ranks, extra[ranks]
+
+
+def _beyond_chance(own_s: Floats, ranks_in_job: int) -> Bools:
+    """For ranks × steps: whose lead is more than the scatter from step to step explains.
+
+    It is a t-test on logarithms. One step shows no scatter, so it cannot tell a slow rank from a
+    long batch or a pause.
+    """
+    ranks, steps = own_s.shape
+    if not (freedom := (ranks - 1) * (steps - 1)):
+        return np.zeros(ranks, bool)
+    logs = np.log(own_s.clip(1e-9))
+    logs -= logs.mean(axis=0)
+    lead = logs.mean(axis=1)
+    scatter = ((logs - lead[:, None]) ** 2).sum() + 1e-12
+    t_squared = (lead - middle(lead)) ** 2 * steps * (ranks - 1) / ranks / (scatter / freedom)
+    chance = (1 + t_squared / freedom) ** (-freedom / 2) / 2  # A bound on the tail.
+    return np.asarray(chance * ranks_in_job < FALSE_ALARM)
