@@ -13,6 +13,7 @@ from utilcard_widget import Run, Workload, analyze
 IMPORT = "<built-in> in import"
 TRAINER = "<lib>/transformers/trainer.py:1 in"
 LIGHTNING = "<lib>/lightning/pytorch"
+JAX = "<lib>/jax/_src"
 
 
 def verdicts(report):
@@ -54,6 +55,24 @@ def test_those_who_wait_for_a_save_are_in_checkpoint_write_and_the_saver_is_the_
         ("<lib>/huggingface_hub/file_download.py:1 in hf_hub_download", "Downloads"),
         ("<lib>/torch/utils/tensorboard/writer.py:1 in add_histogram", "Logging"),
         ("<lib>/wandb/agents/pyagent.py:1 in _run_job", "Host-side stall"),
+        ("<lib>/wandb/sdk/wandb_run.py:1 in log", "Logging"),
+        ("<lib>/wandb/sdk/data_types/image.py:1 in __init__", "Logging"),
+        ("<lib>/wandb/integration/torch/wandb_torch.py:1 in log_tensor_stats", "Logging"),
+        ("<lib>/mlflow/tracking/fluent.py:1 in log_metrics", "Logging"),
+        ("<lib>/deepspeed/monitor/monitor.py:1 in write_events", "Logging"),
+        ("<lib>/deepspeed/runtime/engine.py:1 in save_checkpoint", "Checkpoint write"),
+        ("<lib>/deepspeed/runtime/engine.py:1 in save_16bit_model", "Checkpoint write"),
+        ("<lib>/orbax/checkpoint/checkpoint_manager.py:1 in save", "Checkpoint write"),
+        ("<lib>/triton/compiler/compiler.py:1 in compile", "Compilation"),
+        ("<lib>/triton/runtime/build.py:1 in compile_module_from_src", "Compilation"),
+        ("<lib>/triton/runtime/autotuner.py:1 in _bench", "Compilation"),
+        ("<lib>/triton/runtime/autotuner.py:1 in run", "Host-side stall"),
+        ("<lib>/jax/_src/compiler.py:1 in backend_compile_and_load", "Compilation"),
+        (f"{JAX}/interpreters/partial_eval.py:1 in trace_to_jaxpr;net.py:4 in loss", "Compilation"),
+        (f"{JAX}/interpreters/partial_eval.py:1 in trace_to_jaxpr_nounits", "Host-side stall"),
+        (f"{JAX}/array.py:1 in _value", "Host sync"),
+        (f"{JAX}/api.py:1 in block_until_ready", "Host sync"),
+        ("<lib>/torch/_tensor_str.py:1 in __init__", "Host sync"),
         ("<built-in> in item", "Host sync"),
         ("<lib>/torch/serialization.py:1 in load", "Host-side stall"),
         ("<lib>/torch/utils/checkpoint.py:1 in checkpoint", "Host-side stall"),
@@ -91,6 +110,19 @@ def test_stacks_show_the_waits_that_utilisation_alone_hides(labels):
     assert len(report.jobs) == 1
     apart = analyze(replace(run, samples=samples, stacks=run.stacks.assign(rank=0)))
     assert apart.idle_s == approx(60 / 8)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "<lib>/deepspeed/runtime/zero/stage3.py:1 in step",
+        "<lib>/deepspeed/comm/torch.py:1 in all_reduce",
+        f"{JAX}/numpy/array_methods.py:1 in _item;{JAX}/core.py:1 in concrete_or_error",
+    ],
+)
+def test_ranks_are_seen_to_wait_in_other_frameworks_too(frame):
+    run = Job().held_up(100, 160, OWN, by=2, others=f"{MAIN};{frame}", state="idle").run()
+    assert verdicts(analyze(run)) == [["Host-side stall", "gpu 2", "train.py:90 in upload"]]
 
 
 def test_hosts_that_wait_for_spinning_gpus_are_not_blamed():

@@ -11,28 +11,60 @@ from typing import NamedTuple
 
 from ....core import causes
 
-_LINE = r"\.py:\d+ in "
-_CAUSES = {
-    causes.GARBAGE_COLLECTION: r"^<built-in> in collect garbage",
-    causes.COMPILATION: rf"torch/_dynamo/convert_frame{_LINE}\w+|(torch/_inductor/compile_fx"
-    rf"|torch/utils/cpp_extension|triton/compiler/compiler|jax/_src/compiler){_LINE}\w*compile\w*",
-    causes.CHECKPOINT_WRITE: rf"(torch/serialization|torch/distributed/checkpoint/state_dict_saver"
-    rf"|safetensors/torch){_LINE}(async_)?save\w*|accelerate/accelerator{_LINE}save_state"
-    rf"|transformers/trainer{_LINE}save_model| in _?save_(checkpoint|ckpt|pretrained)",
-    causes.EVALUATION: rf"transformers/trainer{_LINE}evaluate|loops/evaluation_loop{_LINE}run"
-    r"|^[^<].* in (run_|do_)?(eval|evaluate|evaluation|validate|validation)(_(model|loop|epoch))?",
-    causes.LOADER_STARVATION: rf"(torch/utils/data/dataloader|torchdata/.*){_LINE}\w+",
-    causes.IMPORTS: r"^<built-in> in import",
-    causes.DOWNLOADS: rf"huggingface_hub/(file_download|_snapshot_download){_LINE}\w+_download"
-    rf"|torch/hub{_LINE}download_url_to_file|urllib/request{_LINE}urlretrieve"
-    rf"|(torchvision/datasets/utils|datasets/download/download_manager){_LINE}download\w*",
-    causes.LOGGING: rf"(<lib>/logging/__init__|(torch/utils/tensorboard|tensorboardX)/writer"
-    rf"|(pytorch|fabric|lightning)/loggers/\w+){_LINE}\w+|<lib>/tqdm/std{_LINE}refresh"
-    rf"|(transformers/trainer|wandb/sdk/wandb_run|mlflow/tracking/\w+){_LINE}log(_\w+)?",
-    causes.HOST_SYNC: rf"^<built-in> in (item|cpu)|torch/cuda/\w+{_LINE}synchronize",
+_ANY = r"\w+"
+_FRAMES = {
+    causes.GARBAGE_COLLECTION: {"<built-in>": "collect garbage"},
+    causes.COMPILATION: {
+        "torch/_dynamo/convert_frame": _ANY,
+        "torch/_inductor/compile_fx|torch/utils/cpp_extension": r"\w*compile\w*",
+        "triton/compiler/compiler|triton/runtime/build|jax/_src/compiler": r"\w*compile\w*",
+        "triton/runtime/autotuner": "_bench",
+        "jax/_src/interpreters/partial_eval": "trace_to_jaxpr(_dynamic)?",
+        "jax/_src/interpreters/mlir": "lower_jaxpr_to_module",
+    },
+    causes.CHECKPOINT_WRITE: {
+        "torch/serialization|safetensors/torch": r"save\w*",
+        "torch/distributed/checkpoint/state_dict_saver": r"(async_)?save\w*",
+        "accelerate/accelerator": "save_state",
+        "transformers/trainer": "save_model",
+        "deepspeed/runtime/engine": "save_16bit_model",
+        "orbax/checkpoint/.*": "save",
+        "": "_?save_(checkpoint|ckpt|pretrained)",
+    },
+    causes.EVALUATION: {
+        "transformers/trainer": "evaluate",
+        "loops/evaluation_loop": "run",
+        "^[^<].*": "(run_|do_)?(eval|(evaluat|validat)(e|ion))(_(model|loop|epoch))?",
+    },
+    causes.LOADER_STARVATION: {"torch/utils/data/dataloader|torchdata/.*": _ANY},
+    causes.IMPORTS: {"<built-in>": "import"},
+    causes.DOWNLOADS: {
+        "huggingface_hub/(file_download|_snapshot_download)": r"\w+_download",
+        "torch/hub": "download_url_to_file",
+        "urllib/request": "urlretrieve",
+        "torchvision/datasets/utils|datasets/download/download_manager": r"download\w*",
+    },
+    causes.LOGGING: {
+        "<lib>/logging/__init__|(torch/utils/tensorboard|tensorboardX)/writer": _ANY,
+        r"(pytorch|fabric|lightning)/loggers/\w+|wandb/sdk/data_types/.*": _ANY,
+        r"transformers/trainer|mlflow/tracking/\w+|wandb/.*(wandb_run|wandb_torch)": r"log(_\w+)?",
+        "deepspeed/monitor/monitor": "write_events",
+        "<lib>/tqdm/std": "refresh",
+    },
+    causes.HOST_SYNC: {
+        "<built-in>": "item|cpu",
+        r"torch/cuda/\w+": "synchronize",
+        "torch/_tensor_str": _ANY,
+        "jax/_src/(api|array|numpy/array_methods)": "block_until_ready|device_get|_value|_item",
+    },
 }
-"""The frames that name each cause. A pattern must reach the frame's end."""
-_PATTERNS = {cause: re.compile(f"(?:{pattern})$") for cause, pattern in _CAUSES.items()}
+"""For each cause, the files and the functions in them that name it. An empty file is any file."""
+_PATTERNS = {
+    cause: re.compile(
+        "|".join(rf"({file})(\.py)?(:\d+)? in ({name})$" for file, name in frames.items())
+    )
+    for cause, frames in _FRAMES.items()
+}
 _IN_ANY_PHASE = (causes.COMPILATION, causes.GARBAGE_COLLECTION)
 _STANDS_OUT_FROM: dict[str | None, tuple[str, ...]] = {
     causes.IMPORTS: (causes.COMPILATION,),  # Only importing less spares its collections.
@@ -41,8 +73,10 @@ _STANDS_OUT_FROM: dict[str | None, tuple[str, ...]] = {
 _COLLECTIVE = re.compile(
     r"torch/distributed/(distributed_c10d|rendezvous|_functional_collectives)\.py|deepspeed/comm/"
 )
-_MAY_HOLD_A_COLLECTIVE = re.compile(r"torch/(autograd/|nn/parallel/|distributed/)")
-_MODEL = re.compile(r"<lib>/(torch/(nn/|optim/|functional|_ops|_inductor/)|.*/modeling_\w+\.py)")
+_MAY_HOLD_A_COLLECTIVE = re.compile("torch/(autograd|nn/parallel|distributed)/|deepspeed/runtime/")
+_MODEL = re.compile(
+    r"<lib>/(torch/(nn/|optim/|functional|_ops|_inductor/)|jax/|triton/|.*/modeling_\w+\.py)"
+)
 
 
 class Doing(IntEnum):
@@ -120,7 +154,7 @@ def _doing(below: list[str], cause: str | None) -> Doing:
     if _COLLECTIVE.search(innermost):
         return Doing.COLLECTIVE
     copies_out = cause in (causes.CHECKPOINT_WRITE, causes.LOADER_STARVATION)
-    if _cause_of(innermost) == causes.HOST_SYNC and not copies_out:
+    if causes.HOST_SYNC in (cause, _cause_of(innermost)) and not copies_out:
         return Doing.SYNC
     if cause and cause != causes.EVALUATION:
         return Doing.CHORE
