@@ -368,3 +368,34 @@ def test_a_jumbled_log_gives_a_report_or_a_message(pieces, data):
             continue
         assert len(report.to_dict()["incidents"]) <= len(chosen)
         assert np.isfinite(report.run.steps.get("step", 0)).all()
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%d/%m/%Y %H:%M:%S", "%y-%m-%d %H:%M:%S", "%d.%m.%y %H:%M:%S"]
+)
+def test_a_date_in_either_order_is_the_one_among_the_samples(tmp_path, spelling):
+    lines = [f"INFO {at(10 * n, spelling)} step {n} loss 2" for n in (1, 2, 3)]
+    assert seconds(read(write(tmp_path, samples(), train=lines)).steps["time"]) == [10, 20, 30]
+
+
+def test_a_restart_from_an_earlier_epoch_loses_the_epochs_between(tmp_path):
+    def lines(from_s, *epochs):
+        steps = [(epoch, step) for epoch in epochs for step in range(10, 101, 10)]
+        return [f"{at(from_s + n)} epoch {e} step {s} loss 2" for n, (e, s) in enumerate(steps)]
+
+    run = run_of(tmp_path, [*lines(0, 0, 1, 2), exited(31), *lines(90, 1, 2, 3)])
+    assert run.steps["step"].tolist() == [*range(10, 301, 10), *range(110, 401, 10)]
+
+
+@settings(max_examples=30)
+@given(st.lists(st.integers(1, 10**5), min_size=3, max_size=30), st.data())
+def test_numbers_are_read_whatever_their_widths_and_colours(tmp_path_factory, gains, data):
+    steps, lines = np.cumsum(gains).tolist(), []
+    for n, step in enumerate(steps):
+        colour = data.draw(st.sampled_from(["", "\x1b[0m", "\x1b[38;2;180;60;0m"]))
+        spelled = data.draw(st.sampled_from(["{}", "{:,}", "{:09}", "{:>9}"])).format(step)
+        stamp = at(n + 0.5)[: data.draw(st.integers(21, 26))]
+        lines.append(f"{colour}{stamp}{colour} step {colour}{spelled}{colour} loss {n / 7}")
+    found = run_of(tmp_path_factory.mktemp("log"), lines).steps
+    assert found["step"].tolist() == steps
+    assert seconds(found["time"]) == [n + 0.5 for n in range(len(steps))]

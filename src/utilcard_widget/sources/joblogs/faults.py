@@ -12,7 +12,6 @@ import pandas as pd
 from ...core.faults import xid_text
 from .patterns import JOB, SYSTEM
 from .scan import Found, Mark
-from .sieve import NEARBY_LINES
 
 BURST_S = 2.0
 """One fault is printed once for each part of the GPU that it hits, milliseconds apart."""
@@ -20,6 +19,8 @@ FAILURE_S = 900.0
 """A failed job's ranks go down within NCCL's default timeout, 10 minutes, of each other."""
 LAST_LINES = 100
 """A job that dies of an exception prints no more than this on its way out."""
+TRACEBACK_LINES = 400
+"""An exception follows its `Traceback` within this. A deep one is 300 lines long."""
 _CRASHES = ("cuda", "signal", "exit", "task", "shell", "node", "exception")
 _GPU_DRIVERS = ("nvidia", "amdgpu")
 _WRAPPERS = ("ChildFailedError", "CalledProcessError")
@@ -131,7 +132,7 @@ def _of_one_failure(timed: list[tuple[Mark, float]], goes_on: bool) -> Iterator[
                 found[key] = _fault(mark, time_s, rule, _error_text(rule, fields), fields)
         elif rule == "nccl_timeout":
             found.setdefault(rule, _timeout(mark, time_s))
-        elif rule in _CRASHES and (rule != "exception" or mark.line - traceback < NEARBY_LINES):
+        elif rule in _CRASHES and (rule != "exception" or mark.line - traceback < TRACEBACK_LINES):
             crashes.append((mark, time_s))
     yield from found.values()
     # A job that goes on has caught its exception.

@@ -9,17 +9,16 @@ from ...core.causes import CHECKPOINT_WRITE, EVALUATION
 _COUNT = r"(?P<step>\d{1,3}(?:,\d{3}){1,3}|\d{1,12})"
 _OF = r"(?: ?(?:/|of) *(?P<total>\d{1,12}))?"
 _ENDS = r"(?:$|[^\w.]|\.0*(?:$|[^\w.]))"
-_NO_TOTAL = "(?P<total>)"
 
 STEPS = {
     # `Training epoch 0, iteration 17/99 | lr: 2.7e-06 | global_step: 17 | reduced_train_loss: 11`
-    "NeMo": rf"[ ,|]global_step(?:: |=){_COUNT}{_NO_TOTAL}(?:\.0*)?(?: \||, consumed| epoch)",
+    "NeMo": rf"[ ,|]global_step(?:: |=){_COUNT}(?:\.0*)?(?: \||, consumed| epoch)",
     # `iteration 50/ 50 | consumed samples: 6400 | elapsed time per iteration (ms): 14947`
     "Megatron-LM": rf"iteration +{_COUNT}/ *(?P<total>\d{{1,12}}) \| (?:consumed|elapsed)",
     # `epoch=0/micro_step=10/global_step=10, RunningAvgSamplesPerSec=265.3`
-    "DeepSpeed": rf"/global_step={_COUNT}{_NO_TOTAL}, ",
+    "DeepSpeed": rf"/global_step={_COUNT}, ",
     # `[Rank 0] step=10, skipped=10, lr=[5e-05]`
-    "DeepSpeed's optimiser": rf"\] step={_COUNT}{_NO_TOTAL}, skipped=",
+    "DeepSpeed's optimiser": rf"\] step={_COUNT}, skipped=",
     # torchtitan's `step: 10  loss: 6.42`, and anyone's `Iteration 120/500` or `"global_step": 120`
     "step": r"(?i)(?:^|[^\w/-]|(?:global|train|training)[_/])(?:step|iter|iteration)"
     rf"['\"]?[ :=#\[(]+{_COUNT}{_OF}{_ENDS}",
@@ -32,11 +31,6 @@ STEPS = {
 """A line is read by the first that fits it, and a log by the first that gives it a clock."""
 GENERIC = ("step", "count", "bar")
 """Their numbers may be anything's, and may start afresh in each epoch."""
-STEP_CUE = (
-    r"(?i:step|iter|iteration)(?:['\" :=#\[(]|\x1b\[[\d;]*m)+\d|%\||\d ?/ *\d+ +\w*loss"
-    r"|[\])\d] *\[ *\d+/"
-)
-"""What every step's line holds, even with its colours still on."""
 
 LOSS = r"(?i)loss"
 TRAINING = r"(?i)train(?:ing)?[ _/]?loss|train_step_timing"
@@ -49,17 +43,17 @@ OTHER_BAR = (
     r"(?i)(?:load|map|fetch|shard|valid|eval|test|sanity|generat|tokeniz|filter|writ|predict"
     r"|captur|process|resolv)[^|\]]*%\||examples/s"
 )
-EPOCH = r"(?i)epoch|\bep[ :=]+\d|train: +\d+ \["
+EPOCH = r"(?i)(?:epoch(?:\(train\))?|\bep|\btrain:)['\" :=#\[]*(?P<amount>\d{1,6})"
 _AMOUNT = r"(?P<amount>\d{1,9}(?:\.\d{1,9})?)"
-STEP_TIMES = (
+STEP_TIMES = [
     rf"elapsed time per iteration \((?P<unit>m?s)\): {_AMOUNT}",  # Megatron-LM
     rf"train_step_timing in (?P<unit>s)[:=] ?{_AMOUNT}",  # NeMo
     rf"(?i)\b(?:step[ _]time|iter[ _]time|dt|time)[:= ]+{_AMOUNT} ?(?P<unit>ms)\b",
-)
-ELAPSED = (
-    r"\d \[(?:(?P<h>\d{1,4}):)?(?P<m>\d\d):(?P<s>\d\d)<",
+]
+ELAPSED = [
+    r"\d \[(?:(?P<h>\d{1,4}):)?(?P<m>\d\d):(?P<amount>\d\d)<",
     rf"(?i)\b(?:train_time|total_time|elapsed(?:[ _]time)?)[:= ]+{_AMOUNT} ?(?P<unit>ms|s|m|h)",
-)
+]
 
 _SECONDS = r"(?P<seconds>\d{1,9}(?:\.\d{1,9})?)"
 _SAVED = r"(?:the |a )?(?:full |final |best )?(?:model )?checkpoint\b"

@@ -2,29 +2,36 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
-from ...core.arrays import Ints
+from ...core.arrays import Bools, Ints
 from ...core.blocks import THREADS
 from ..files.stream import Advance, head_of, unpacked
 from . import patterns
-from .sieve import LINE_BYTES, Sifted, sifted
-from .stamps import stamps_of
+from .lines import LINE_BYTES, Lines
+from .stamps import OPENING_BYTES, STAMP_CUE, stamps_of
 from .step_lines import step_lines
 
 BLOCK_BYTES = 1 << 23
-_COMPILED = {name: re.compile(pattern, re.ASCII) for name, pattern in patterns.RULES.items()}
+_RULE_OF = {pattern: rule for rule, pattern in patterns.RULES.items()}
 _CONTEXT = [re.compile(pattern, re.ASCII) for pattern in (patterns.SYSLOG_HOST, patterns.RANK)]
-T = TypeVar("T")
-U = TypeVar("U")
+
+
+def _any_of(some: Iterable[str]) -> str:
+    """Without their groups and counted repeats, the patterns make one small automaton."""
+    scoped = (f"(?i:{one[4:]})" if one.startswith("(?i)") else f"(?:{one})" for one in some)
+    joined = re.sub(r"\(\?P<\w+>", "(?:", "|".join(scoped))
+    return re.sub(r"\{(\d+),\d+\}", lambda match: "*" if match[1] == "0" else "+", joined)
+
+
+_RULE_CUE = _any_of(_RULE_OF)
+_CUE = _any_of([*patterns.STEPS.values(), *_RULE_OF])
 
 
 @dataclass
@@ -63,24 +70,22 @@ class Scanner:
         if not opening.startswith(self._opening):
             self._restart()  # The name has passed to another log.
         self._opening = opening
-        with ThreadPoolExecutor(THREADS) as pool:
-            batches = _batched(_mapped(pool, sifted, self._blocks(advance)))
-            self._parts = [_joined([*self._parts, *_mapped(pool, _found, batches)])]
+        self._parts = [whole := _joined([*self._parts, *_scanned(self._blocks(advance))])]
         if not self._unfinished:
-            return self._parts[0]
+            return whole
         # The last line may still be cut short, and `step 12` of `step 123` would be a restart.
-        whole, last = self._parts[0], scan(self._unfinished + b"\n")
+        last = scan(self._unfinished + b"\n")
         if len(whole.steps):
-            last = replace(
-                last, steps=last.steps[last.steps["step"] > whole.steps["step"].iloc[-1]]
-            )
+            later = last.steps["step"] > whole.steps["step"].iloc[-1]
+            last = replace(last, steps=last.steps[later])
         return _joined([whole, last])
 
     def _blocks(self, advance: Advance) -> Iterator[bytes]:
         try:
             for block in unpacked(self.path, advance, offset=self._offset, block_bytes=BLOCK_BYTES):
                 self._offset += len(block)
-                if end := max(block.rfind(b"\n"), block.rfind(b"\r")) + 1:
+                end = block.rfind(b"\n") + 1
+                if end := max(end, block.rfind(b"\r", end) + 1):
                     yield b"".join([self._unfinished, memoryview(block)[:end]])
                     self._unfinished = b""
                 self._unfinished = (self._unfinished + block[end:])[: 2 * LINE_BYTES]
@@ -89,58 +94,52 @@ class Scanner:
 
 
 def scan(block: bytes) -> Found:
-    return _found(sifted(block))
+    """`block` ends with a line."""
+    lines = Lines.of(block)
+    cued = lines[lines.matching(_CUE)]
+    steps, ruled = step_lines(cued), cued[cued.matching(_RULE_CUE)]
+    steps_at = steps.index.to_numpy()
+    wanted = _stamped_around(lines, ruled.at)
+    wanted[steps_at] = True
+    stamps = stamps_of(lines[wanted])
+    return Found(len(lines), steps, stamps, _marks(ruled, stamps, steps_at))
 
 
-def _mapped(pool: Executor, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-    """Unlike `pool.map`, this holds only a few of them at a time."""
-    pending: deque[Future[U]] = deque()
-    for item in items:
-        pending.append(pool.submit(work, item))
-        if len(pending) > THREADS:
-            yield pending.popleft().result()
+def _scanned(blocks: Iterable[bytes]) -> Iterator[Found]:
+    """Unlike `pool.map`, this holds only a few blocks at a time."""
+    pending: deque[Future[Found]] = deque()
+    with ThreadPoolExecutor(THREADS) as pool:
+        for block in blocks:
+            pending.append(pool.submit(scan, block))
+            if len(pending) > THREADS:
+                yield pending.popleft().result()
     yield from (future.result() for future in pending)
 
 
-def _batched(parts: Iterable[Sifted]) -> Iterator[Sifted]:
-    """A closer look costs milliseconds however few the lines, so they are saved up for it."""
-    batch: list[Sifted] = []
-    for part in parts:
-        batch.append(part)
-        if sum(one.texts.nbytes for one in batch) > BLOCK_BYTES // 2:
-            yield Sifted.joined(batch)
-            batch = []
-    if batch:
-        yield Sifted.joined(batch)
+def _stamped_around(lines: Lines, ruled: Ints) -> Bools:
+    """The lines with a time at or nearest to these, on either side, and to the block's ends."""
+    chosen = np.zeros(len(lines), bool)
+    if len(stamped := np.flatnonzero(lines.opening(OPENING_BYTES).matching(STAMP_CUE))):
+        middles = [0, *ruled, len(lines)]
+        before, after = (np.searchsorted(stamped, middles, side) for side in ("left", "right"))
+        chosen[stamped.take([before - 1, before, after], mode="clip")] = True
+    return chosen
 
 
-def _found(some: Sifted) -> Found:
-    steps, ruled = step_lines(some.texts), np.flatnonzero(some.ruled)
-    wanted = some.ruled | some.beside
-    wanted[steps.index] = True
-    stamps = stamps_of(pc.filter(some.texts, wanted))
-    steps.index, stamps.index = some.at[steps.index], some.at[wanted][stamps.index]
-    texts = some.texts.take(ruled).to_pylist()
-    marks = _marks(some.at[ruled], texts, stamps, steps.index.to_numpy())
-    return Found(some.lines, steps, stamps, marks)
-
-
-def _marks(at: Ints, texts: list[bytes], stamps: pd.DataFrame, steps_at: Ints) -> list[Mark]:
-    seconds = stamps["day_s"].reindex(at).fillna(-1).astype(int).tolist()
-    gaps = np.searchsorted(steps_at, at, side="right").tolist()
+def _marks(ruled: Lines, stamps: pd.DataFrame, steps_at: Ints) -> list[Mark]:
     marks: dict[object, Mark] = {}
-    for line, raw, second, gap in zip(at.tolist(), texts, seconds, gaps, strict=True):
-        text = raw.decode("latin-1")
-        for rule, pattern in _COMPILED.items():
-            if match := pattern.search(text):
-                context = (found[-1:] for one in _CONTEXT if (found := [*one.finditer(text)]))
-                groups = [one.groupdict() for (one,) in context] + [match.groupdict()]
-                fields = {name: value for one in groups for name, value in one.items() if value}
+    for pattern, lines in ruled.by_pattern(_RULE_OF):
+        rule, compiled = _RULE_OF[pattern], re.compile(pattern, re.ASCII)
+        seconds = stamps["day_s"].reindex(lines.at).fillna(-1).astype(int).tolist()
+        gaps = np.searchsorted(steps_at, lines.at, side="right").tolist()
+        for line, text, *when in zip(lines.at.tolist(), lines.texts(), seconds, gaps, strict=True):
+            if match := compiled.search(text):
+                matches = [*(m for one in _CONTEXT for m in one.finditer(text)), match]
+                fields = {k: v for one in matches for k, v in one.groupdict().items() if v}
                 # The job's own faults are told by the order of their lines.
-                key = line if rule in patterns.JOB else (rule, second, gap, *fields.items())
+                key = line if rule in patterns.JOB else (rule, *when, *fields.items())
                 marks.setdefault(key, Mark(line, rule, fields, 0)).count += 1
-                break
-    return [*marks.values()]
+    return sorted(marks.values(), key=lambda mark: mark.line)
 
 
 def _joined(parts: list[Found]) -> Found:
@@ -148,13 +147,17 @@ def _joined(parts: list[Found]) -> Found:
         return parts[0] if parts else scan(b"\n")
     firsts = np.cumsum([0, *(part.lines for part in parts)]).tolist()
     placed = [*zip(parts, firsts, strict=False)]
-    return Found(
-        firsts[-1],
-        pd.concat([part.steps.set_axis(part.steps.index + first) for part, first in placed]),
-        pd.concat([part.stamps.set_axis(part.stamps.index + first) for part, first in placed]),
-        [
-            replace(mark, line=mark.line + first) if first else mark
-            for part, first in placed
-            for mark in part.marks
-        ],
-    )
+
+    def table(name: str) -> pd.DataFrame:
+        """`pd.concat` takes five times as long."""
+        some = [getattr(part, name) for part in parts]
+        at = np.concatenate([one.index + first for one, first in zip(some, firsts, strict=False)])
+        columns = {name: np.concatenate([one[name] for one in some]) for name in some[0]}
+        return pd.DataFrame(columns, at, copy=False)
+
+    marks = [
+        replace(mark, line=mark.line + first) if first else mark
+        for part, first in placed
+        for mark in part.marks
+    ]
+    return Found(firsts[-1], table("steps"), table("stamps"), marks)

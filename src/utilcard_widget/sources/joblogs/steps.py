@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from ...core.arrays import Bools, Floats, Ints
+from ...core.arrays import Bools, Ints
+from ..normalise.epochs import earlier_steps, stride_of
 from .patterns import GENERIC
 from .step_lines import STYLES
 
 ECHO_S = 5.0
 """Ranks print one step within this of each other, and no job restarts so quickly."""
-PAUSE = 10
-"""Times the usual interval. An epoch follows the last one sooner than a restart does."""
 ANCHOR_S = 5.0
 """A stopwatch is put on the wall clock only if the dated lines around it leave less play."""
 
@@ -20,14 +19,16 @@ def finished_steps(lines: pd.DataFrame, stamps_s: pd.Series, breaks: Ints) -> pd
 
     `breaks` are the lines at which the job starts or fails.
     """
-    rows = _one_style(lines.assign(wall_s=stamps_s.reindex(lines.index)))
+    rows = _one_style(lines.assign(wall_s=stamps_s.align(lines, "right")[0]))
     if not len(rows):
         return rows.filter(["step"])
     clock = _clock_of(rows)
-    rows = _without_strays(_once_each(rows.dropna(subset=clock), clock), breaks)
+    rows = rows.dropna(subset=clock)
+    if not _rises(rows["step"]):
+        rows = _without_strays(_once_each(rows, clock), breaks)
     broken = np.diff(np.searchsorted(breaks, rows.index), prepend=0) > 0
     if STYLES[rows["style"].iloc[0]] in GENERIC:
-        rows["step"] += _earlier_epochs(rows, broken, clock)
+        rows["step"] += earlier_steps(rows.assign(time_s=rows["wall_s"], broken=broken))
     stated = ["step_s"] if rows["step_s"].notna().mean() > 0.5 else []
     if not clock and stated:
         done = rows["step"].diff().clip(lower=0).fillna(1)
@@ -39,7 +40,8 @@ def finished_steps(lines: pd.DataFrame, stamps_s: pd.Series, breaks: Ints) -> pd
 
 def _one_style(lines: pd.DataFrame) -> pd.DataFrame:
     """A log says each step in one way. Its other lines repeat them, or count something else."""
-    styles = [_steps_among(rows) for _, rows in lines.groupby("style")]
+    style = lines["style"].to_numpy()
+    styles = [_steps_among(lines[style == one]) for one in np.flatnonzero(np.bincount(style))]
     enough = min(3, max(map(len, styles), default=0))
     styles = [rows for rows in styles if len(rows) >= max(enough, 1)]
     order = {("wall_s",): 0, ("elapsed_s",): 1, (): 2}
@@ -52,7 +54,7 @@ def _steps_among(rows: pd.DataFrame) -> pd.DataFrame:
         return rows[rows["total"] == rows.groupby("total")["elapsed_s"].max().fillna(0).idxmax()]
     if style not in GENERIC:
         return rows
-    if 2 * rows["step"][rows["loss"]].nunique() >= rows["step"].nunique():
+    if rows["loss"].all() or 2 * rows["step"][rows["loss"]].nunique() >= rows["step"].nunique():
         rows = rows[rows["loss"]]
     else:
         timed = rows["wall_s"].notna() | rows["elapsed_s"].notna()
@@ -66,7 +68,8 @@ def _steps_among(rows: pd.DataFrame) -> pd.DataFrame:
 def _clock_of(rows: pd.DataFrame) -> list[str]:
     """A time that keeps falling is something that the lines say, such as when the job will end."""
     if rows["wall_s"].notna().mean() > 0.5:
-        firsts = rows["wall_s"][~rows["step"].duplicated()].dropna()  # Other ranks' may be late.
+        # Other ranks' copies may be late.
+        firsts = (rows if _rises(rows["step"]) else rows.drop_duplicates("step"))["wall_s"].dropna()
         if (firsts.diff() < 0).mean() < 0.25:
             return ["wall_s"]
     changes = rows["elapsed_s"].dropna().diff()
@@ -74,16 +77,21 @@ def _clock_of(rows: pd.DataFrame) -> list[str]:
     return ["elapsed_s"] if runs_on else []
 
 
+def _rises(step: pd.Series) -> bool:
+    """As it does in most logs, which then need no tidying."""
+    return bool((np.diff(step) > 0).all())
+
+
 def _once_each(rows: pd.DataFrame, clock: list[str]) -> pd.DataFrame:
     """Without the other ranks' copies, which come late where their output is buffered."""
     if clock == ["wall_s"]:
         by_step = rows.sort_values(["step", "wall_s"], kind="stable")
         # Where each epoch counts afresh, a short one brings the same step round again soon.
-        within_s = np.where(by_step["epoch"], 1.0, ECHO_S)
+        within_s = np.where(by_step["epoch"].notna(), 1.0, ECHO_S)
         echoes = (by_step["step"].diff() == 0) & (by_step["wall_s"].diff() <= within_s)
         rows = rows[~(~echoes).cumsum().sort_index().duplicated()]
     step = rows["step"]
-    behind = (step.shift() - step).between(0, _stride(step.to_numpy())) & (step > step.min())
+    behind = (step.shift() - step).between(0, stride_of(step.to_numpy())) & (step > step.min())
     rows = rows[~behind]
     return rows[rows["step"].diff() != 0].copy()
 
@@ -95,31 +103,13 @@ def _without_strays(rows: pd.DataFrame, breaks: Ints) -> pd.DataFrame:
     for ahead in False, True:
         step = rows["step"]
         before, after = step.shift(), step.shift(-1)
-        goes_on = (after - before).between(0, 2 * _stride(step.to_numpy()))
+        goes_on = (after - before).between(0, 2 * stride_of(step.to_numpy()))
         rows = rows[~(goes_on & (step > after if ahead else step < before))]
     # The last line has none after it, so only a sign of a restart or an epoch speaks for a fall.
     last = rows[-2:]
-    if not np.ptp(np.searchsorted(breaks, last.index)) and not last["epoch"].any():
+    if not np.ptp(np.searchsorted(breaks, last.index)) and last["epoch"].isna().all():
         rows = rows if last["step"].is_monotonic_increasing else rows[:-1]
     return rows[rows["step"].diff() != 0].copy()
-
-
-def _stride(step: Floats) -> float:
-    rises = np.diff(step)
-    return float(np.median(rises[rises > 0])) if (rises > 0).any() else 1.0
-
-
-def _earlier_epochs(rows: pd.DataFrame, broken: Bools, clock: list[str]) -> Floats:
-    """What to add where the count starts afresh with each epoch, which is no restart."""
-    step, stride = rows["step"].to_numpy(), _stride(rows["step"].to_numpy())
-    before, total = np.append(np.nan, step[:-1]), rows["total"].shift().to_numpy()
-    completed = (before + stride >= total) & (before <= total + 1)
-    gaps_s = rows["wall_s"].diff().to_numpy() if clock == ["wall_s"] else np.zeros(len(rows))
-    at_once = ~(gaps_s > PAUSE * np.median(np.nan_to_num(gaps_s)) + ECHO_S)
-    afresh = (step < before) & (step <= stride + 1) & ~broken
-    wraps = afresh & (completed | rows["epoch"].to_numpy() | at_once)
-    length = np.where(completed, total, before + np.where(step == 0, stride, 0))
-    return np.cumsum(np.where(wraps, length, 0))
 
 
 def _on_stopwatches(rows: pd.DataFrame, broken: Bools, stamps_s: pd.Series) -> pd.DataFrame:

@@ -14,9 +14,9 @@ import pandas as pd
 
 from ...core.run import Run
 from ..files.stream import Advance, head_of, unpacked
+from ..normalise.times import dates_of
 from ..readers import ReadOptions
 from .series import of_metrics
-from .stamps import as_dates
 
 _LENGTH, _DOUBLE = struct.Struct("<Q").unpack_from, struct.Struct("<d").unpack_from
 _WALL_TIME, _STEP, _SUMMARY, _FIRST = 0x09, 0x10, 0x2A, 0x0A
@@ -39,7 +39,7 @@ def read(path: Path, options: ReadOptions) -> Run:
     sane = (wall_s > 0) & (wall_s < 4e9) & (step < 2**53)
     names = pd.Index([name.decode("latin-1") for name in events.tags], dtype=object)
     metric = pd.Categorical.from_codes(tag[sane].astype(int), names)
-    points = {"metric": metric, "step": step[sane], "time": as_dates(wall_s[sane], zoned=True)}
+    points = {"metric": metric, "step": step[sane], "time": dates_of(wall_s[sane])}
     return of_metrics(pd.DataFrame(points))
 
 

@@ -7,22 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ...core.arrays import Floats
 from ...core.causes import CHECKPOINT_WRITE
 from ...core.run import Run
 from ..files.stream import HEAD_BYTES, head_of
+from ..normalise.clocks import DAY_S, HOUR_S
 from ..normalise.samples import no_samples
+from ..normalise.times import dates_of
 from ..readers import ReadOptions
 from . import patterns
 from .facts import facts
 from .faults import faults
-from .fields import matching
 from .phases import Phase, phases
 from .scan import Found, Scanner, scan
-from .sieve import CUE
-from .stamps import as_dates, first_date, on_first_clock, resolved
+from .stamps import first_date, resolved
 from .step_lines import STYLES
 from .steps import finished_steps
 
@@ -59,8 +58,6 @@ def _of_the_kernel(found: Found) -> Found:
 
 
 def _tells(block: bytes) -> bool:
-    if not matching(pa.array([block.replace(b"\0", b"")]), CUE)[0]:
-        return False
     found = scan(block + b"\n")
     steps = found.steps
     stamped = steps.index.isin(found.stamps.index) & (steps["style"] == STYLES.index("step"))
@@ -72,7 +69,7 @@ def read(path: Path, options: ReadOptions) -> Run:
     written = pd.Timestamp(path.stat().st_mtime, unit="s")
     stamps_s, zoned = resolved(found.stamps, first_date(options), written)
     if not zoned and options.tz is None:
-        stamps_s = on_first_clock(stamps_s)
+        stamps_s = _on_first_clock(stamps_s)
     if _is_the_systems(path, head_of(path)):
         found = _of_the_kernel(found)
     breaks = np.array([mark.line for mark in found.marks if mark.rule in _BREAKS], int)
@@ -92,6 +89,21 @@ def read(path: Path, options: ReadOptions) -> Run:
     )
 
 
+def _on_first_clock(local_s: pd.Series) -> pd.Series:
+    """Where summer time ends and an hour comes twice, later times run on, as the samples' do."""
+    seconds, slack_s = local_s.to_numpy(), HOUR_S / 4
+    steps_s = np.diff(seconds)
+    falls = np.flatnonzero((steps_s < slack_s - HOUR_S) & (steps_s >= -HOUR_S)) + 1
+    at_night = (seconds[falls] % HOUR_S <= slack_s) & (
+        (seconds[falls] + HOUR_S) % DAY_S < 5 * HOUR_S
+    )
+    return (
+        local_s + HOUR_S * (np.arange(len(seconds)) >= falls[at_night][0])
+        if at_night.any()
+        else local_s
+    )
+
+
 class _Clocks:
     """The wall clock where the log's steps are on it, and otherwise their own stopwatch."""
 
@@ -105,7 +117,7 @@ class _Clocks:
     def columns(self, name: str, seconds: Floats, after: np.ndarray) -> dict[str, Any]:
         """`after` is the row of the step that each follows."""
         if not self.own:
-            return {} if np.isnan(seconds).all() else {name: as_dates(seconds, self.zoned)}
+            return {} if np.isnan(seconds).all() else {name: dates_of(seconds, self.zoned)}
         stretch = self.rows["stretch"].to_numpy()
         names = [self.name, *(f"{self.name}, run {n + 2}" for n in range(stretch[-1]))]
         return {"elapsed_s": seconds, "clock": np.array(names, object)[stretch[after.clip(0)]]}
@@ -132,5 +144,5 @@ def _incidents(path: Path, found: Found, rows: pd.DataFrame, clocks: _Clocks) ->
         return table
     seconds, after = table.pop("time_s").to_numpy(), rows.index.searchsorted(table.pop("line")) - 1
     placed = clocks.columns("time", seconds, np.asarray(after))
-    placed = {"time": as_dates(seconds, clocks.zoned)} if dated else placed
+    placed = {"time": dates_of(seconds, clocks.zoned)} if dated else placed
     return table.assign(**placed, file="/".join(path.absolute().parts[-2:]))

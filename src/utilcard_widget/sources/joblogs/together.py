@@ -10,10 +10,9 @@ import pandas as pd
 
 from ...core.run import Run
 from ...errors import TelemetryError
-from ..normalise.clocks import seconds_of
+from ..normalise.clocks import DAY_S, seconds_of
 from ..normalise.zones import in_zone, on_samples_clock, zone_of
 from ..readers import ReadOptions
-from .stamps import DAY_S
 
 TIMES = {"steps": "time", "stalls": "start", "incidents": "time"}
 SAME_RUN_STEPS = 0.1

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Set
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...core.arrays import Bools, Ints
+from ...core.arrays import Bools, Floats, Ints
 from ...core.blocks import THREADS
 from ...errors import TelemetryError
 from .numbers import MISSING, holding, is_numeric, is_wordy, numbers, shown, texts
@@ -109,8 +110,27 @@ def as_dates(times: pd.Series) -> pd.Series:
     if not is_numeric(times) or not EPOCH_S[0] < _typical(times) < EPOCH_S[1]:
         return times
     seconds = times.astype(float)
-    micros = (seconds.where(seconds.abs() < 9e9) * 1e6).round().to_numpy()
-    return pd.Series(micros.astype("datetime64[us]"), times.index).dt.tz_localize("UTC")
+    return dates_of(seconds.where(seconds.abs() < 9e9).to_numpy()).set_axis(times.index)
+
+
+def dates_of(seconds: Floats, zoned: bool = True) -> pd.Series:
+    """Seconds since 1970, in UTC if they are `zoned`, and else on some local clock."""
+    dates = pd.Series(np.round(seconds * 1e6).astype("datetime64[us]"), copy=False)
+    return dates.dt.tz_localize("UTC") if zoned else dates
+
+
+def days_spanned(dates: Set[tuple[int, int, int]], near: pd.Timestamp | None) -> list[float]:
+    """How far these dates and `near` spread if they are month first, and if they are day first.
+
+    Each is a year and two numbers. An order in which one of them does not exist spans forever.
+    """
+    spans = []
+    for month, day in (1, 2), (2, 1):
+        spelled = [f"{date[0]}-{date[month]}-{date[day]}" for date in dates]
+        days = pd.to_datetime(spelled, format="%Y-%m-%d", errors="coerce")
+        days = days if near is None else days.insert(0, near.tz_localize(None).normalize())
+        spans.append(np.inf if days.hasnans else (days.max() - days.min()).days)
+    return spans
 
 
 def unparsed(column: pd.Series, times: pd.Series) -> Bools:
@@ -219,15 +239,8 @@ def _time_of_day_s(cell: str) -> float:
 def _year_first(cells: list[str], column: pd.Series, near: pd.Timestamp | None) -> list[str]:
     """Of day-first and month-first, the order in which the dates exist and follow each other."""
     matches = [_YEAR_LAST.match(cell) for cell in cells]
-    days = {(m[1], m[3], _year(m[4])) for m in matches if m}
-
-    def span(month: int) -> float:
-        spelled = [f"{day[2]}-{day[month]}-{day[1 - month]}" for day in days]
-        dates = pd.to_datetime(spelled, format="%Y-%m-%d", errors="coerce")
-        dates = dates if near is None else dates.insert(0, near.tz_localize(None).normalize())
-        return np.inf if dates.hasnans else (dates.max() - dates.min()).days
-
-    spans = span(0), span(1)
+    days = {(int(_year(m[4])), int(m[1]), int(m[3])) for m in matches if m}
+    spans = days_spanned(days, near)
     example = next(match for match in matches if match)
     if len(days) > 1 and min(spans) > 7 and max(spans) < np.inf:
         raise TelemetryError(
