@@ -55,3 +55,13 @@ def test_a_page_is_replaced_whole_and_keeps_its_permissions(tmp_path):
     assert "<title>second" in page.read_text(encoding="utf-8")
     assert page.stat().st_mode & 0o777 == 0o600
     assert [*tmp_path.iterdir()] == [page]
+
+
+@pytest.mark.parametrize("name", ["loop.html", "loop.html/card.html", "x" * 300, "logs/a.csv/x"])
+def test_a_path_that_cannot_be_written_is_refused_by_name(name, logs, capsys):
+    Path("loop.html").symlink_to("loop.html")
+    with pytest.raises(TelemetryError, match=f"{name} cannot be written"):
+        UtilCard(demo()).to_html(name)
+    assert main(["report", "logs/a.csv", "--html", name]) == 2
+    assert "cannot be written" in capsys.readouterr().err
+    assert Path("loop.html").is_symlink()
