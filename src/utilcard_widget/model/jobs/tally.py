@@ -7,16 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
-from ...core.arrays import Floats, Ints, ascending_set, ratio, sums_by
-from ...core.causes import COMPUTE, NO_DATA, UNDERFED, UNUSED
-from ...core.intervals import Intervals, overlaps
+from ...core.arrays import Ints, ascending_set
+from ...core.causes import COMPUTE, NO_DATA
 from ...core.run import Run
 from ..budget.account import Account
+from ..budget.by_job import gpu_s_by_bucket, gpu_s_by_culprit, stays_of
 from ..budget.ledger import NEGLIGIBLE
 from ..budget.listed import by_culprit
-from ..budget.underfed import underfed_share
 from ..grid.clock import Clock
 from ..grid.fleet import Fleet
 from ..grid.interval_stats import batches
@@ -102,7 +100,8 @@ def inferred_jobs(account: Account) -> list[Job]:
     held, grid = account.holdings, account.grid
     if not len(held):
         return []
-    by_bucket, blamed = _gpu_seconds(account)
+    stays = stays_of(account)
+    by_bucket, blamed = gpu_s_by_bucket(account, stays), gpu_s_by_culprit(account, stays)
     floor_s, order = NEGLIGIBLE * account.ledger.duration_s, np.argsort(held.job, kind="stable")
     firsts = np.flatnonzero(np.diff(held.job[order], prepend=-1))
     starts_s = np.minimum.reduceat(held.start_s[order], firsts).tolist()
@@ -121,53 +120,6 @@ def inferred_jobs(account: Account) -> list[Job]:
         place = starts_s[job], ends_s[job]
         jobs.append(Job("", user, columns, gpus, *place, gpu_s, blamed.get(job, {}), (0, job)))
     return [job for job in jobs if job.end_s > job.start_s]
-
-
-def _gpu_seconds(account: Account) -> tuple[dict[str, Floats], dict[int, dict[str, float]]]:
-    """Each job's GPU-seconds by bucket, and by culprit."""
-    held, ledger, stalls = account.holdings, account.ledger, account.stalls
-    pieces, quiet, boards = ledger.pieces, ledger.silences, account.grid.boards[held.column]
-    row, piece, stalled = overlaps(held, ledger.cohort_of[held.column], pieces, pieces.cohort)
-    seconds = {
-        cause: sums_by(row, stalled.length_s * (pieces.cause[piece] == code), len(held))
-        for code, cause in enumerate(ledger.causes)
-    }
-    silent_row, _, silent = overlaps(held, held.column, quiet, quiet.column)
-    covered_s = ledger.stalled_s(held.column[silent_row], silent.start_s, silent.end_s)
-    seconds[NO_DATA] = sums_by(silent_row, silent.length_s - covered_s, len(held))
-    work_s = held.length_s - sum(seconds.values())
-    seconds[UNUSED] = work_s * ledger.unused[held.column]
-    underfed_s = (work_s - seconds[UNUSED]) * _underfed(account, row, stalled)
-    seconds[UNDERFED] = seconds.get(UNDERFED, 0) + underfed_s
-    seconds = {COMPUTE: work_s - seconds[UNUSED] - underfed_s, **seconds}
-
-    blamed: dict[int, dict[str, float]] = {}
-    stall = pieces.stall[piece]
-    named = np.flatnonzero(np.append(pd.notna(stalls.culprit), False)[stall])
-    pairs, pair = np.unique(held.job[row[named]] * len(stalls) + stall[named], return_inverse=True)
-    cost_s = sums_by(pair, (stalled.length_s * boards[row])[named], len(pairs))
-    for job, at, gpu_s in zip(*np.divmod(pairs, max(len(stalls), 1)), cost_s, strict=True):
-        own, names = blamed.setdefault(int(job), {}), account.fleet.each_named(stalls.culprit[at])
-        for name in names:
-            own[name] = own.get(name, 0.0) + float(gpu_s * stalls.held_share[at]) / len(names)
-    return {name: sums_by(held.job, each * boards) for name, each in seconds.items()}, blamed
-
-
-def _underfed(account: Account, row: Ints, stalled: Intervals) -> Floats:
-    """The share of each holding's work that is Underfed. `stalled` lies in the holdings `row`."""
-    held, ledger, grid = account.holdings, account.ledger, account.grid
-    share = np.nan_to_num(ratio(ledger.underfed_s, ledger.unstalled_s))[held.column]
-    shared = (np.bincount(held.column)[held.column] > 1) & (share > 0)
-    if not shared.any():
-        return share
-    matrix, scopes = underfed_share(grid), [*np.arange(len(grid.fleet))[:, None]]
-    totals = np.zeros((2, len(held)))
-    whole = np.flatnonzero(shared)
-    for sign, rows, time in (1, whole, held[whole]), (-1, row[shared[row]], stalled[shared[row]]):
-        for batch in batches(grid, time.start_s, time.end_s, held.column[rows], scopes):
-            for total, sums in zip(totals, batch.sums(matrix), strict=True):
-                np.add.at(total, rows[batch.which], sign * sums[:, 0])
-    return np.where(shared, np.nan_to_num(ratio(*totals)).clip(0, 1), share)
 
 
 def _user(account: Account, rows: slice, columns: Ints) -> str | None:
