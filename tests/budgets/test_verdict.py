@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from budgets.scenes import log, stall
 
 from utilcard_widget import TelemetryError, Workload, analyze, compare, demo
 
@@ -69,7 +70,58 @@ def test_steps_that_all_miss_the_window_get_a_note():
 
 
 def test_a_comparison_keeps_the_notes_of_both_sides():
-
     samples = pd.DataFrame({"time": [*range(100), 99], "device": "gpu 0", "gpu_util": 95})
     notes = compare(analyze(samples), analyze(samples)).notes
     assert sum("1 row" in note for note in notes) == 2
+
+
+@pytest.mark.parametrize(("end", "share"), [(999, ">99%"), (1000, "100%"), (1, "<1%")])
+def test_a_part_of_the_time_reads_as_neither_none_nor_all_of_it(end, share):
+    report = analyze(log(1000), [stall(0, end, "Evaluation")])
+    assert report.verdict == f"Evaluation took {share} of the GPU time."
+
+
+def test_a_cost_that_rounds_to_nothing_is_not_called_free():
+    report = analyze(log(1000), [stall(0, 1, "Evaluation")], workload=Workload(usd_per_gpu_hour=1))
+    assert "(<$0.01 of $1.11)" in report.verdict
+
+
+def test_advice_says_why_its_share_is_less_than_the_budgets(shared):
+    report = analyze(shared / "traces/resnet50-workers4")
+    assert "Kernel-launch overhead took 19%" in report.verdict
+    assert report.advice["evidence"][0].startswith(
+        "Besides the 4.3% that other advice covers, Kernel-launch overhead took 14.5% of the time"
+    )
+
+
+def clocked(start, slow=None, mhz=1900.0, **changes):
+    """A job of 200 s, and 100 s of empty GPUs after it."""
+    samples = log(300, gpu_util=("time >= 200", 0), power_w=("time >= 200", 70)).assign(**changes)
+    samples.loc[samples["time"] >= 200, "memory_gb"] = 0
+    clock_mhz = np.where(samples["n"] == slow, 0.7 * mhz, mhz)
+    return samples.assign(time=samples["time"] + start, sm_clock_mhz=clock_mhz)
+
+
+def test_a_slow_gpu_costs_only_the_job_in_which_it_was_slow():
+    jobs = [
+        clocked(300 * n, memory_gb=60.0 - n % 2 * 40, slow=1 if n == 2 else None) for n in range(5)
+    ]
+    report = analyze(pd.concat(jobs))
+    assert len(report.jobs) == 5
+    slow = report.findings.set_index("kind").loc["slow"]
+    assert slow[["device", "cause"]].tolist() == ["gpu 1", "Pinned clock"]
+    assert slow["seconds"] == pytest.approx(200 * 0.3 / 3)
+
+
+def test_a_gpu_is_not_slow_for_running_another_job_at_another_clock():
+    heavy = clocked(300, mhz=1400.0, memory_gb=45.0).query("n == 0")
+    empty = clocked(300, gpu_util=0, memory_gb=0.0, power_w=70).query("n > 0")
+    report = analyze(pd.concat([clocked(0), heavy, empty]))
+    assert len(report.jobs) == 2 and "slow" not in kinds(report)
+
+
+def test_a_starved_gpu_holds_its_job_though_the_log_has_no_memory():
+    starved = log(1000, 1, gpu_util=("time % 100 >= 5", 0)).drop(columns=["memory_gb", "power_w"])
+    assert analyze(starved.query("time < 905")).capacity.occupied_pct == pytest.approx(100)
+    ended = log(1000, 1, gpu_util=("time >= 600", 0)).drop(columns=["memory_gb", "power_w"])
+    assert analyze(ended).capacity.occupied_pct == pytest.approx(60)

@@ -91,7 +91,7 @@ def test_the_verdict_is_out_before_a_python_command_ends(driver):
         verdict = Path("said").read_text()
     assert code == 5
     assert "utilcard: Checkpoint write took" in verdict
-    assert "gpu 0 ran train.py:3 in save_checkpoint" in verdict
+    assert "the job ran train.py:3 in save_checkpoint" in verdict
 
 
 def test_the_job_runs_when_the_driver_hangs(driver):

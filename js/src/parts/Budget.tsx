@@ -2,7 +2,7 @@ import type { Bucket } from "../payload";
 import { Swatch } from "./Swatch";
 
 /** The budget bar. Its legend also gives the bubbles' colours. */
-export function Budget({ budget }: { budget: Bucket[] }) {
+export function Budget({ budget, caption }: { budget: Bucket[]; caption?: string }) {
   const longest_s = Math.max(...budget.map((bucket) => bucket.seconds));
   return (
     <div class="uc-budget">
@@ -27,6 +27,7 @@ export function Budget({ budget }: { budget: Bucket[] }) {
           </li>
         ))}
       </ul>
+      {caption && <p class="uc-caption">{caption}</p>}
     </div>
   );
 }

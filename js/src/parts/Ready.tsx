@@ -65,7 +65,9 @@ export function Ready({ report, view, onView, kernel, theme, onOpen }: Props) {
       <Verdict verdict={report.verdict} />
       {report.jobs?.leads && jobs}
       <Tiles tiles={report.tiles} />
-      {report.budget.length > 0 && <Budget budget={report.budget} />}
+      {report.budget.length > 0 && (
+        <Budget budget={report.budget} caption={report.verdict.left_out} />
+      )}
       {!report.jobs?.leads && jobs}
       {timed && (
         <Timeline {...{ report, view, onView, kernel, theme, selected }} onSelect={select} />

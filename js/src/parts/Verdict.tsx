@@ -10,6 +10,8 @@ export interface VerdictData {
   sentence: string;
   /** The best first. */
   actions: Action[];
+  /** What its shares and the budget's are of, where that is not the whole window. */
+  left_out: string;
 }
 
 /** What was lost, and the one thing to do. */

@@ -137,7 +137,10 @@ def report_from(paths: Sequence[str], args: argparse.Namespace, job: str | None 
     if _is_server(paths):
         return report
     if report.empty and not (report.duration_s or len(report.findings) or len(report.incidents)):
-        raise TelemetryError(" ".join(["There are no GPU samples.", *report.notes]))
+        hint = "Give this table of jobs with --jobs, beside the GPUs' logs." * bool(
+            len(report.run.jobs)
+        )
+        raise TelemetryError(" ".join(["There are no GPU samples.", *report.notes, hint]))
     if not (window := _given(args, _WINDOW)):
         return report
     from .narrowing import narrowed

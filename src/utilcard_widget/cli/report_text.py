@@ -5,11 +5,16 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from textwrap import shorten
 
+import numpy as np
+
 from ..core.wording import dollars, duration, energy, magnitude, share
-from ..model.budget.costs import price
+from ..model.budget.costs import LEAST_USD
+from ..model.budget.ledger import worded_shares
 from ..model.report import Report, window_of
 from ..model.training.capacity import lacking_for_mfu
 from ..model.window import Window
+from ..view.parts.jobs import has_jobs
+from ..view.parts.verdict import advice
 from .terminal import paragraph, plain, table
 
 MOST_ROWS, MOST_JOBS, MOST_ACTIONS = 8, 15, 5
@@ -53,16 +58,13 @@ def _sections(window: Window) -> Iterator[str]:
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[object]], total: int = 0) -> str:
-    """Without the columns that have nothing to say."""
-    if not rows:
-        return ""
-    kept = [at for at in range(len(head)) if any(row[at] not in (None, "") for row in rows)]
-    text = table([head[at] for at in kept], [[row[at] for at in kept] for row in rows])
-    return text + f"\n  and {total - len(rows):,} more: see --json" * (total > len(rows))
+    return table(head, rows) + f"\n  and {total - len(rows):,} more: see --json" * (
+        total > len(rows)
+    )
 
 
 def _jobs(window: Window) -> str:
-    if window.job_count < 2 or len(window.jobs) < 2:
+    if not has_jobs(window):
         return ""
     rate = (window.workload and window.workload.usd_per_gpu_hour) or 0
     rows = [
@@ -82,18 +84,17 @@ def _jobs(window: Window) -> str:
 
 
 def _advice(window: Window) -> str:
-    paragraphs = []
-    for number, (action, saves_s, evidence) in enumerate(window.advice[:MOST_ACTIONS], 1):
-        worth = f" ({cost[0]}{cost[2]})" if saves_s > 0 and (cost := price(window, saves_s)) else ""
-        saving = f" At stake: {duration(saves_s)}{worth}." if saves_s > 0 else ""
-        paragraphs.append(paragraph(f"{action}{saving} {evidence}", f"  {number}. "))
-    return "\n".join(paragraphs)
+    return "\n".join(
+        paragraph(" ".join(filter(None, parts.values())), f"  {number}. ")
+        for number, parts in enumerate(advice(window, MOST_ACTIONS), 1)
+    )
 
 
 def _budget(window: Window) -> str:
+    shares = worded_shares(window.shown_buckets)
     rows = [
-        (name, duration(seconds), share(percent, seconds), "#" * round(percent * BAR_CELLS / 100))
-        for name, seconds, percent in window.buckets
+        (name, duration(seconds), shares[name], "#" * round(percent * BAR_CELLS / 100))
+        for name, seconds, percent in window.shown_buckets
     ]
     return _table(("Bucket", "Time", "Share", ""), rows)
 
@@ -106,18 +107,26 @@ def _code(window: Window) -> str:
 
 
 def _stalls(window: Window) -> str:
-    stalls = window.listed
+    stalls, inside = window.listed, np.flatnonzero(window.listed.in_window)
+    worst = inside[(-stalls.charged_s[inside]).argsort(kind="stable")[:MOST_ROWS]]
     rows = [
         (
             stalls.moment(stalls.start_s[row]),
             duration(stalls.duration_s[row]),
             stalls.cause[row] + " (ongoing)" * bool(stalls.ongoing[row]),
-            *(stalls.culprit[row], stalls.where[row]),
+            *(_devices(window, row), stalls.culprit[row], stalls.where[row]),
         )
-        for row in (-stalls.charged_s).argsort(kind="stable")[:MOST_ROWS]
-        if stalls.in_window[row]
+        for row in worst.tolist()
     ]
-    return _table(("At", "For", "Cause", "Culprit", "Where"), rows, int(stalls.in_window.sum()))
+    return _table(("At", "For", "Cause", "On", "Culprit", "Where"), rows, len(inside))
+
+
+def _devices(window: Window, row: int) -> str:
+    """Those that a stall covers, where that is not all of them: `gpu 0 +3`."""
+    first, *others = window.listed.scopes[window.listed.scope[row]].tolist()
+    if len(others) + 1 == len(window.fleet):
+        return ""
+    return window.fleet.names[first] + f" +{len(others):,}" * bool(others)
 
 
 def _culprits(window: Window) -> str:
@@ -159,7 +168,9 @@ def _capacity(window: Window) -> str:
     figures = vars(window.capacity)
     if window.measured:  # Of a few profiled steps, these go without saying.
         figures = figures | dict.fromkeys(["occupied_pct", "accepted_pct"])
-    layouts = {name: (title, "{:.1f}%".format) for name, title in _SHARES.items()} | _TOTALS
+    if (figures["usd"] or LEAST_USD) < LEAST_USD:  # The verdict gives it as a rate.
+        figures = figures | {"usd": None}
+    layouts = {name: (title, _percent) for name, title in _SHARES.items()} | _TOTALS
     lines = [
         f"  {title:25}{layout(figures[name])}"
         for name, (title, layout) in layouts.items()
@@ -169,6 +180,10 @@ def _capacity(window: Window) -> str:
         flags = re.sub(r"\b(?:\w+_\w+|parameters|gpu|steps)\b", _flag, "; and ".join(lacking))
         lines.append(paragraph(f"For MFU, give {flags}.", "  "))
     return "\n".join(lines)
+
+
+def _percent(pct: float) -> str:
+    return share(pct, pct, 1)
 
 
 def _flag(keyword: re.Match[str]) -> str:

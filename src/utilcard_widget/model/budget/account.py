@@ -10,9 +10,10 @@ from typing import Self
 import numpy as np
 
 from ...core.arrays import Floats, Ints, Texts, highest, known, ratio, sums_by
-from ...core.causes import NO_DATA, OWN_BUCKETS
+from ...core.causes import COMPUTE, NO_DATA, UNUSED
 from ...core.intervals import overlaps
 from ...core.run import Run
+from ...core.wording import share
 from ..grid.clock import Clock
 from ..grid.device_stats import DeviceStats, device_stats
 from ..grid.fleet import Fleet
@@ -23,7 +24,7 @@ from ..grid.lazy import Lazy
 from ..stalls.table import Stalls
 from ..stalls.traces.measure import Measured
 from .energy import energy_mwh
-from .ledger import NEGLIGIBLE, Bucket, Ledger, buckets, charge
+from .ledger import NEGLIGIBLE, Bucket, Ledger, buckets, charge, worded_shares
 from .listed import Culprit, Listed, by_culprit, listed, stall_ids
 from .steps import Progress, progress
 from .underfed import sums_outside, with_underfed
@@ -131,10 +132,33 @@ class Account:
         return (self.ledger.duration_s - self.unheld_s) or self.ledger.duration_s
 
     @cached_property
+    def shown_buckets(self) -> list[Bucket]:
+        """The budget as people are shown it: in shares of `base_s`, like every other share."""
+        if self.base_s == self.ledger.duration_s:
+            return self.buckets
+        floor_s = NEGLIGIBLE * self.ledger.duration_s
+        return buckets({n: s for n, s in self.priced_s.items() if n != NO_DATA or s > floor_s})
+
+    def share(self, seconds: float) -> str:
+        """In whole percents of `base_s`. A bucket's seconds are rounded as the budget is."""
+        for name, own_s, _ in self.shown_buckets:
+            if own_s == seconds:
+                return worded_shares(self.shown_buckets)[name]
+        return share(100 * seconds / self.base_s, seconds)
+
+    @property
+    def lost(self) -> dict[str, float]:
+        """All but Compute and No data. Unlike the idle time, it takes in Unused GPUs."""
+        return {name: s for name, s in self.seconds.items() if name not in (COMPUTE, NO_DATA)}
+
+    @property
+    def lost_s(self) -> float:
+        return sum(self.lost.values())
+
+    @cached_property
     def idle_s(self) -> float | None:
-        lost = (seconds for bucket, seconds in self.seconds.items() if bucket not in OWN_BUCKETS)
-        seen = any(seconds for bucket, seconds in self.seconds.items() if bucket != NO_DATA)
-        return float(sum(lost)) if seen else None
+        seen = self.lost or self.seconds.get(COMPUTE)
+        return float(sum(s for name, s in self.lost.items() if name != UNUSED)) if seen else None
 
     @property
     def idle_pct(self) -> float | None:

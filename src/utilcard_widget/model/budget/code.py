@@ -90,6 +90,7 @@ def _in_stalls(account: Account, slots: Slots) -> Iterator[Charge]:
 
 def _between_stalls(account: Account, slots: Slots) -> Iterator[Charge]:
     by_line = defaultdict(list)
+    named = not account.empty or len(slots.names) > 1  # A lone process may have no GPU at all.
     for stack, lane, seconds, marked in (spent if account.empty else underfed)(account, slots):
         where, cause, doing, _ = slots.readings[stack]
         waits = COMMUNICATION_WAIT if doing == Doing.COLLECTIVE else OTHER_CODE
@@ -99,4 +100,4 @@ def _between_stalls(account: Account, slots: Slots) -> Iterator[Charge]:
         lane, own_s = commonest([(lane, seconds) for _, lane, seconds in parts])
         one = own_s >= ONE_DEVICE_SHARE * sum(seconds for *_, seconds in parts)
         for stack, _, seconds in parts:
-            yield Charge(stack, cause, slots.names[lane] if one else None, seconds)
+            yield Charge(stack, cause, slots.names[lane] if one and named else None, seconds)

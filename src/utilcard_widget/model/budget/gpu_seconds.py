@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.arrays import ratio
-from ...core.causes import COMPUTE, NO_DATA, UNUSED
+from ...core.arrays import ratio, sums_by
+from ...core.causes import AFTER_THE_JOB, COMPUTE, NO_DATA, NO_JOB, UNUSED
 from ..grid.device_stats import HELD_GB, IDLE_PCT
 from .account import Account
 from .energy import sums_by_cause
+from .steps import Progress
 from .workload import Workload
 
 
@@ -31,11 +32,10 @@ def job_size(account: Account, workload: Workload | None = None) -> float:
     return float(stated or traced or round(gpus(account) * share_in_use(account), 9))
 
 
-def buckets_and_discarded_s(account: Account, worked_s: float) -> tuple[dict[str, float], float]:
-    """The budget, and `worked_s` of the job's own time moved out of its Compute."""
-    seconds = account.seconds
-    discarded_s = min(worked_s * share_in_use(account), seconds[COMPUTE])
-    return {**seconds, COMPUTE: seconds[COMPUTE] - discarded_s}, discarded_s
+def discarded_s(account: Account, steps: Progress | None) -> float:
+    """The part of Compute that went into those of these steps that do not survive."""
+    worked_s = steps.discarded_s if steps else 0.0
+    return min(worked_s * share_in_use(account), account.seconds[COMPUTE])
 
 
 @dataclass(frozen=True)
@@ -55,16 +55,24 @@ def occupation(account: Account) -> Occupation | None:
         return None
     if account.run.trace:  # A traced process holds its GPU throughout.
         return Occupation(account.duration_s, account.idle_s or 0.0, 0.0)
-    seconds, seen_s = account.seconds, account.ledger.reporting_s
-    occupied_s = float(seen_s @ account.ledger.weight)
+    seconds, ledger = account.seconds, account.ledger
+    occupied_s = float(ledger.reporting_s @ ledger.weight)
     stalled_s = occupied_s - seconds[COMPUTE] - seconds.get(UNUSED, 0)
-    vacant = grid.occupancy <= np.where(account.ledger.unused, 100, IDLE_PCT)
+    # Only its memory tells a starved GPU from an empty one. Without that, the stalls' causes do.
+    blind = np.isnan(account.stats.peak_memory_gb) & ~ledger.unused
+    vacant = grid.occupancy <= np.select([ledger.unused, blind], [100, -1], IDLE_PCT)
     if "memory_gb" in grid.signals and vacant.any():
         vacant &= ~(grid.signals["memory_gb"] >= HELD_GB)
     if vacant.any():
-        sample_s = np.nan_to_num(ratio(seen_s, samples)) * account.ledger.weight
+        sample_s = np.nan_to_num(ratio(ledger.reporting_s, samples)) * ledger.weight
         occupied_s -= float(vacant.sum(axis=0, dtype=np.int32) @ sample_s)
-        stalled_s -= float(np.nansum(sums_by_cause(grid, account.ledger, vacant, sample_s)))
+        stalled_s -= float(np.nansum(sums_by_cause(grid, ledger, vacant, sample_s)))
+    if blind.any():
+        gone = ledger.pieces[np.isin(ledger.causes, [NO_JOB, AFTER_THE_JOB])[ledger.pieces.cause]]
+        gone_s = float(
+            gone.length_s @ sums_by(ledger.cohort_of, ledger.weight * blind)[gone.cohort]
+        )
+        occupied_s, stalled_s = occupied_s - gone_s, stalled_s - gone_s
     unseen_s = _stepping_unseen_s(account) if NO_DATA in seconds else 0.0
     occupied_s = max(round(occupied_s, 9), 0.0)
     return Occupation(occupied_s + unseen_s, min(max(stalled_s, 0.0), occupied_s), unseen_s)

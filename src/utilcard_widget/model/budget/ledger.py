@@ -11,6 +11,7 @@ import pandas as pd
 from ...core.arrays import Bools, Floats, Ints, ranges
 from ...core.causes import COMPUTE, NO_DATA, UNDERFED, UNUSED
 from ...core.intervals import Intervals, first_come
+from ...core.wording import share
 from ..grid.silences import Silences
 from ..stalls.table import POOLED, Stalls
 
@@ -131,6 +132,12 @@ def _ordered(lost_s: dict[str, float], duration_s: float) -> dict[str, float]:
 def buckets(seconds: dict[str, float]) -> list[Bucket]:
     percents = whole_percents(np.array([*seconds.values()], float))
     return [*map(Bucket, seconds, seconds.values(), percents.tolist())]
+
+
+def worded_shares(budget: Sequence[Bucket]) -> dict[str, str]:
+    """Each bucket's whole percent, where a part of the time reads as neither none nor all of it."""
+    most_pct = 100 if sum(one.seconds > 0 for one in budget) == 1 else 99.9
+    return {name: share(min(percent, most_pct), seconds) for name, seconds, percent in budget}
 
 
 def whole_percents(amounts: Floats) -> Ints:

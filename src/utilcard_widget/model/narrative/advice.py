@@ -11,16 +11,14 @@ import pandas as pd
 from ...core.causes import (
     AFTER_THE_JOB,
     CHECKPOINT_WRITE,
-    COMPUTE,
     HOST_SIDE_STALL,
-    NO_DATA,
     UNUSED,
     as_subject,
     cause_of,
 )
-from ...core.wording import count, listing
+from ...core.wording import count, listing, share
 from ..budget.account import Account
-from ..budget.gpu_seconds import buckets_and_discarded_s
+from ..budget.gpu_seconds import discarded_s
 from ..budget.ledger import NEGLIGIBLE
 from ..budget.listed import by_culprit
 from ..budget.steps import Progress
@@ -45,20 +43,18 @@ def actions(
     account: Account, findings: Sequence[Finding], worst_jobs: Mapping[str, str]
 ) -> list[Action]:
     """`worst_jobs` has, among several, the job that lost the most to each cause."""
-    if not account.seconds or not account.duration_s:
-        left = Unclaimed(account, findings, {})
-        return _ranked(action for rule in _RULES[:3] for action in rule(left))
-    steps = account.progress
-    lost_s, discarded_s = buckets_and_discarded_s(account, steps.discarded_s if steps else 0.0)
-    del lost_s[COMPUTE]
-    lost_s.pop(NO_DATA, None)  # What happened then is unknown, and so is what could be saved.
-    left = Unclaimed(account, findings, lost_s)
-    left.discarded_s = discarded_s
+    steps, left = account.progress, Unclaimed(account, findings, account.lost)
+    if not account.seconds:
+        return _ranked(action for rule in _WITHOUT_SAMPLES for action in rule(left))
+    left.discarded_s = discarded_s(account, steps)
     found = [*(action for rule in _RULES for action in rule(left)), *_causes(left, worst_jobs)]
     if steps and left.discarded_s:
         found.append(_discarded(steps, left.discarded_s, account.grid))
-    least_s = (TRACE_SHARE if account.measured else WORTHWHILE_SHARE) * account.base_s
-    return _ranked(row for row in found if not row.saves_s < least_s)
+    return _ranked(row for row in found if not row.saves_s < _least_s(account))
+
+
+def _least_s(account: Account) -> float:
+    return (TRACE_SHARE if account.measured else WORTHWHILE_SHARE) * account.base_s
 
 
 def _ranked(found: Iterable[Action]) -> list[Action]:
@@ -114,38 +110,41 @@ def _checkpoints(left: Unclaimed) -> Iterator[Action]:
 
 def _causes(left: Unclaimed, worst_jobs: Mapping[str, str]) -> Iterator[Action]:
     """What is left of each cause. Causes with one remedy share an action."""
-    account, stalls, window_s = left.account, left.stalls, left.account.base_s
+    account, stalls = left.account, left.stalls
     by_remedy: dict[str, list[str]] = defaultdict(list)
     for cause, seconds in left.lost_s.items():
-        if seconds > NEGLIGIBLE * window_s:
+        if seconds > NEGLIGIBLE * account.base_s:
             by_remedy[cause_of(cause).remedy].append(cause)
     for remedy, causes in by_remedy.items():
         seconds = sum(left.lost_s[cause] for cause in causes)
-        if seconds < WORTHWHILE_SHARE * window_s:
+        if seconds < _least_s(account):
             continue
-        theirs = pd.Index(stalls.cause, dtype=object).isin(causes)
-        further = "a further " if (theirs & (left.open_s < stalls.charged_s)).any() else ""
-        named = listing([*map(as_subject, causes)])
-        evidence = f"{named} took {further}{100 * seconds / window_s:.1f}% of the time"
-        if causes == [UNUSED] and account.ledger.unused.any():
-            unused = np.flatnonzero(account.ledger.unused)
-            evidence = f"Nothing ran on {account.grid.fleet.listing(unused)}"
-        claim = left.claim(theirs)
+        evidence = _took(account, causes, seconds)
+        claim = left.claim(pd.Index(stalls.cause, dtype=object).isin(causes))
         if claim and claim.seconds < seconds / 2:
             evidence += ", mostly in gaps too short to list"
         elif claim:
             evidence += f": {claim.tally}"
         if causes[0] in worst_jobs:
             evidence += f". The most was lost in {worst_jobs[causes[0]]}"
+        detail: str | None = cause_of(causes[0]).doubt
         if account.run.trace:
-            detail = (claim and stalls.sentences(claim.worst)) or ""
-        else:
-            detail = (
-                ""
-                if claim and stalls.origin[claim.worst] == "declared"
-                else cause_of(causes[0]).doubt
-            )
-        yield Action(remedy, seconds, f"{evidence}. {detail}".strip())
+            detail = stalls.sentences(claim.worst) if claim else None
+        elif claim and stalls.origin[claim.worst] == "declared":
+            detail = None
+        yield Action(remedy, seconds, f"{evidence}. {detail or ''}".strip())
+
+
+def _took(account: Account, causes: list[str], seconds: float) -> str:
+    """Each action is read alone, so it says why its share is less than the budget's."""
+    if causes == [UNUSED] and account.ledger.unused.any():
+        return f"Nothing ran on {account.fleet.listing(np.flatnonzero(account.ledger.unused))}"
+    claimed_s = sum(account.seconds[cause] for cause in causes) - seconds
+    own, claimed = (share(100 * s / account.base_s, s, 1) for s in (seconds, claimed_s))
+    took = f"{listing([*map(as_subject, causes)])} took {own} of the time"
+    if claimed_s < _least_s(account):
+        return took
+    return f"Besides the {claimed} that other advice covers, {took}"
 
 
 def _discarded(progress: Progress, seconds: float, grid: Grid) -> Action:
@@ -156,11 +155,12 @@ def _discarded(progress: Progress, seconds: float, grid: Grid) -> Action:
     evidence = f"{count(max(round(steps.sum()), 1), 'step')} finished {where}, but did not survive."
     if progress.rolls_back:
         return Action("Checkpoint more often, so that a restart loses less.", seconds, evidence)
-    return Action("Find out why steps are rejected.", seconds, evidence)
+    action = (
+        "Look in the job's log at those steps for why they were rejected, such as a loss spike."
+    )
+    return Action(action, seconds, evidence)
 
 
-_RULES = (
-    *(from_logs.actions, from_stacks.actions, from_traces.actions),
-    *(_hang, hardware.actions, _culprits, _checkpoints),
-)
+_WITHOUT_SAMPLES = (from_logs.actions, from_stacks.actions, from_traces.actions)
+_RULES = (*_WITHOUT_SAMPLES, _hang, hardware.actions, _culprits, _checkpoints)
 """The better the evidence, the earlier its claim."""

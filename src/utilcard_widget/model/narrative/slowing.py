@@ -14,6 +14,7 @@ from ..budget.listed import by_culprit
 from ..stalls.logs.paces import Paces
 from ..stalls.logs.places import name_of
 from ..training.slowdown import Slowdown, slowdown, unplaced_paces, window_paces
+from .claims import Action, Unclaimed
 from .finding import Finding
 
 COMPARED_POLLS = 120
@@ -51,8 +52,27 @@ def slowing(account: Account) -> Iterator[Finding]:
         if changes:
             sentence += f" At that time {listing([text for text, _ in changes], 4)}."
         elif not account.empty:
-            sentence += " The GPUs' counters do not explain it: look at what the job does then."
+            sentence += " The GPUs' counters do not explain it."
     yield Finding("slowdown", sentence, device, None, slow.step, slow.lost_s, percent)
+
+
+def actions(left: Unclaimed) -> Iterator[Action]:
+    """A GPU that is late or ailing has an action of its own."""
+    for one in (one for one in left.findings if one.kind == "slowdown"):
+        blamed = [other.device for other in left.findings if other is not one]
+        blamed += [other.culprit for other in left.account.culprits]
+        step = f"step {one.number:,.0f}"
+        if one.device is None:
+            action = (
+                f"Check what the job does differently from {step} on, such as its schedule, batch "
+                "or data. To see the code, profile a few steps before and after it."
+            )
+            yield Action(action, one.seconds, one.sentence)
+        elif one.device not in blamed:
+            action = (
+                f"Check the cooling, clock and power limit of {one.device}: it slowed at {step}."
+            )
+            yield Action(action, one.seconds, one.sentence)
 
 
 def _changes(account: Account, logged: Paces, slow: Slowdown) -> Iterator[tuple[str, str | None]]:

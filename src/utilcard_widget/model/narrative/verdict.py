@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.causes import COMPUTE, NO_DATA, UNDERFED, UNUSED, as_subject
-from ...core.wording import count, dollars, duration, gpu_hours, listing, share
+from ...core.causes import NO_DATA, UNDERFED, UNUSED, as_subject
+from ...core.wording import count, dollars, duration, gpu_hours, listing
 from ..budget.account import Account
-from ..budget.code import Line
+from ..budget.code import OTHER_CODE, Line
 from ..budget.costs import price, spent_usd
 from ..budget.listed import blame_of
 from ..grid.device_stats import FED_PCT
@@ -17,7 +17,6 @@ from .blame import NOTABLE_SHARE, notable_culprits
 from .finding import Finding
 from .hardware import SYMPTOMS
 
-OTHER_CODE = "Other code"
 UNEQUAL = {
     "slow_worker": "{} is slower than its peers",
     "slow_stage": "one pipeline stage has too much work",
@@ -48,8 +47,7 @@ def verdict(
     if not account.seconds:
         gpus = count(len(account.grid.fleet), "GPU")
         return f"This is one snapshot of {gpus}, so there is no time to budget."
-    lost = {name: s for name, s in account.seconds.items() if name not in (COMPUTE, NO_DATA)}
-    lost_s, window_s = sum(lost.values()), account.base_s
+    lost, lost_s, window_s = account.lost, account.lost_s, account.base_s
     slow = [
         one for one in findings if one.kind in SYMPTOMS and one.seconds >= NOTABLE_SHARE * window_s
     ]
@@ -57,9 +55,9 @@ def verdict(
         return _nothing_lost(account, slow if not waster else [])
     bound = "At least " if account.run.coarse else ""  # A coarse step blurs short stalls away.
     priced = _price(account, lost_s, of_total=True)
-    total = f"{bound}{_percent(account, lost_s)} of the GPU time was lost{priced}"
+    total = f"{bound}{account.share(lost_s)} of the GPU time was lost{priced}"
     if waster and waster.cause and 2 * waster.all_gpu_hours * 3600 >= lost_s * account.boards.sum():
-        cost = _price(account, waster.gpu_hours * 3600 / account.grid.boards.sum())
+        cost = _price(account, waster.gpu_hours * 3600 / account.boards.sum())
         return (
             f"{total}; of {waster.jobs:,} jobs, {waster.name} lost the most: "
             f"{gpu_hours(waster.gpu_hours)}{cost}, chiefly to {as_subject(waster.cause)}."
@@ -71,9 +69,9 @@ def verdict(
         cause_s = max(lost.get(cause, 0), sum(line.seconds for line in code if line.cause == cause))
     named = as_subject(cause)
     if cause_s >= ALL_OF_IT * lost_s:
-        whole = f"{bound.lower()}{_percent(account, cause_s)} of the GPU time"
+        whole = f"{bound.lower()}{account.share(cause_s)} of the GPU time"
         return f"{named} took {whole}{_price(account, cause_s, of_total=True)}{behind}."
-    return f"{total}; {named} took {_percent(account, cause_s)}{_price(account, cause_s)}{behind}."
+    return f"{total}; {named} took {account.share(cause_s)}{_price(account, cause_s)}{behind}."
 
 
 def _nothing_lost(account: Account, slow: list[Finding]) -> str:
@@ -113,7 +111,7 @@ def _behind(account: Account, findings: Sequence[Finding], cause: str, slow: lis
         held_s = (stalls.charged_s * blame)[stalls.cause == cause].sum()
         if held_s >= ALL_OF_IT * account.seconds[cause]:
             return f": the others waited for {names}"
-        return f", and waiting for {names} took {_percent(account, sum(o.seconds for o in worst))}"
+        return f", and waiting for {names} took {account.share(sum(o.seconds for o in worst))}"
     if cause == UNUSED and account.ledger.unused.any():
         return (
             f": nothing ran on {account.grid.fleet.listing(np.flatnonzero(account.ledger.unused))}"
@@ -128,7 +126,7 @@ def _behind(account: Account, findings: Sequence[Finding], cause: str, slow: lis
 
 
 def _slow(account: Account, finding: Finding) -> str:
-    return f"the low clock of {finding.device} costs about {_percent(account, finding.seconds)}"
+    return f"the low clock of {finding.device} costs about {account.share(finding.seconds)}"
 
 
 def _line(account: Account, code: Sequence[Line]) -> str:
@@ -158,12 +156,12 @@ def _without_samples(account: Account, findings: Sequence[Finding], code: Sequen
     if cause_s and account.duration_s:
         line = next(line for line in code if line.cause == cause)
         return (
-            f"{line.cause} took {_percent(account, cause_s)} of {duration(account.duration_s)}: "
+            f"{line.cause} took {account.share(cause_s)} of {duration(account.duration_s)}: "
             f"{line.device or 'the job'} ran {line.where}."
         )
     if code and account.duration_s:
         return (
-            f"The job spent {_percent(account, code[0].seconds)} of "
+            f"The job spent {account.share(code[0].seconds)} of "
             f"{duration(account.duration_s)} at {code[0].where}."
         )
     if (steps := account.progress) and steps.finished[-1]:
@@ -172,15 +170,6 @@ def _without_samples(account: Account, findings: Sequence[Finding], code: Sequen
             f"{duration(steps.time_s[-1] - steps.time_s[0])}; there are no GPU samples beside them."
         )
     return "There are no GPU samples."
-
-
-def _percent(account: Account, seconds: float) -> str:
-    """As the budget rounds it, where it is one of its buckets."""
-    base_s, buckets = account.base_s, account.buckets
-    own = (
-        one.percent for one in buckets if one.seconds == seconds and base_s == account.duration_s
-    )
-    return share(next(own, 100 * seconds / base_s), seconds)
 
 
 def _price(account: Account, seconds: float, of_total: bool = False) -> str:

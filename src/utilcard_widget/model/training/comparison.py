@@ -11,7 +11,7 @@ from ...core.causes import COMPUTE, UNUSED
 from ...core.wording import count, duration
 from ...errors import TelemetryError
 from ..budget.account import Account
-from ..budget.gpu_seconds import buckets_and_discarded_s, job_size
+from ..budget.gpu_seconds import discarded_s, job_size
 from ..budget.workload import Workload, positive
 from ..stalls.table import HANG_S
 
@@ -122,12 +122,11 @@ def _pace(account: Account) -> Pace | None:
         return None
     steps = account.progress.in_training()
     start_s, end_s = float(steps.time_s[0]), float(steps.time_s[-1])
-    seconds, discarded_s = buckets_and_discarded_s(
-        account.between(start_s, end_s), steps.discarded_s
-    )
-    seconds.pop(UNUSED, None)
-    if discarded_s:
-        seconds[DISCARDED] = seconds.get(DISCARDED, 0) + discarded_s
+    training = account.between(start_s, end_s)
+    seconds = {name: s for name, s in training.seconds.items() if name != UNUSED}
+    if wasted_s := discarded_s(training, steps):
+        seconds[COMPUTE] -= wasted_s
+        seconds[DISCARDED] = seconds.get(DISCARDED, 0) + wasted_s
     return Pace(float(steps.accepted[-1]), end_s - start_s, job_size(account), _shares(seconds))
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from ...core.causes import COMPUTE, UNDERFED
-from ...core.wording import duration, share
-from ...model.budget.ledger import Bucket
+from ...core.wording import duration
+from ...model.budget.ledger import Bucket, worded_shares
 from ..colours import fill
 from ..export import Payload
 
@@ -17,14 +17,15 @@ def budget(buckets: Sequence[Bucket], amount: Callable[[float], str] = duration)
     """`amount` words a bucket's seconds."""
     least_s = NEGLIGIBLE * sum(bucket.seconds for bucket in buckets)
     crowded = len(buckets) > LONG_LEGEND
+    shares = worded_shares(buckets)
     return [
         {
             "name": name,
             "fill": fill(name),
             "seconds": seconds,
-            "percent": share(percent, seconds),
+            "percent": shares[name],
             "amount": amount(seconds),
         }
-        for name, seconds, percent in buckets
+        for name, seconds, _ in buckets
         if seconds >= least_s or not (name == UNDERFED or (crowded and name != COMPUTE))
     ]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...core.causes import COMPUTE, NO_DATA
-from ...core.wording import count, dollars, duration, energy, magnitude
+from ...core.wording import count, dollars, duration, energy, magnitude, share
 from ...model.budget.costs import costs
 from ...model.budget.gpu_seconds import gpus, job_size, share_in_use
 from ...model.budget.workload import Workload
@@ -83,7 +83,7 @@ def _cascade(figures: Capacity) -> list[Part]:
         ]
         return {
             "label": label,
-            "figure": f"{pct:.1f}%" if pct < 100 else "100%",
+            "figure": share(pct, pct, 1) if pct < 100 else "100%",
             "pct": pct,
             "detail": detail,
             "losses": shown,
@@ -95,7 +95,7 @@ def _cascade(figures: Capacity) -> list[Part]:
         level(
             "Occupied",
             occupied,
-            f"× {occupied:.1f}% holds a job",
+            f"× {share(occupied, occupied, 1)} holds a job",
             ("No job seen", "other", 100 - occupied),
         ),
         level(

@@ -12,7 +12,7 @@ def code(window: Window) -> Payload | None:
     if not (lines := window.code[:MOST_LINES]) or not window.duration_s:
         return None
     where, cause, device, seconds = zip(*lines, strict=True)
-    shares_pct = [100 * line_s / window.duration_s for line_s in seconds]
+    shares_pct = [100 * line_s / (window.base_s or window.duration_s) for line_s in seconds]
     return table(
         "Time by line" if window.empty else "Lost time by line",
         [

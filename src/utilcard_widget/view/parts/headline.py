@@ -5,7 +5,7 @@ from itertools import islice
 
 import pandas as pd
 
-from ...core.causes import COMPUTE, NO_DATA, UNUSED
+from ...core.causes import NO_DATA, UNUSED
 from ...core.run import SIGNAL_TITLES
 from ...core.wording import count, duration, share
 from ...model.budget.costs import price
@@ -54,11 +54,6 @@ def badges(window: Window) -> list[str]:
     return ["Simulated data", *coarse] if window.run.simulated else coarse
 
 
-def lost_seconds(window: Window) -> float:
-    """Unlike the idle time, it takes in the GPUs that went unused."""
-    return sum(each for name, each in window.seconds.items() if name not in (COMPUTE, NO_DATA))
-
-
 def tiles(window: Window) -> list[Payload]:
     """The first few that this run has."""
     figures = () if window.empty else islice(_tiles(window), MOST_TILES)
@@ -66,7 +61,7 @@ def tiles(window: Window) -> list[Payload]:
 
 
 def _tiles(window: Window) -> Iterator[Tile]:
-    if window.seconds:
+    if window.idle_s is not None:
         yield from _losses(window)
     yield from _occupancy(window)
     if (row := window.listed.longest) is not None and not window.measured:
@@ -83,24 +78,20 @@ def _tiles(window: Window) -> Iterator[Tile]:
 
 
 def _losses(window: Window) -> Iterator[Tile]:
-    seconds, window_s, base_s = window.seconds, window.ledger.duration_s, window.base_s
-    lost_s = lost_seconds(window)
+    seconds, base_s, lost_s = window.seconds, window.base_s, window.lost_s
     bound = "≥ " if window.run.coarse else ""  # Averaging blurs short stalls away.
-    remark = f"{duration(lost_s)} of {duration(base_s)}" + " logged" * (base_s < window_s)
+    remark = f"{duration(lost_s)} of {duration(base_s)}" + " logged" * bool(window.unheld_s)
     if UNUSED in seconds:
         remark += f", with {count(int(window.ledger.unused.sum()), noun(window))} unused"
     yield "GPU time lost", bound + share(100 * lost_s / base_s, lost_s, 1), remark
     if cost := price(window, lost_s):
         lost, total, per = cost
         yield "Cost of that", bound + lost + per, f"of {total}{per or ' spent'}"
-    if (silent_s := seconds.get(NO_DATA, 0)) >= NOTABLE_NO_DATA * window_s:
+    if (silent_s := window.priced_s.get(NO_DATA, 0)) >= NOTABLE_NO_DATA * base_s:
         verb = "traced" if window.run.trace else "logged"
-        yield NO_DATA, f"{silent_s / window_s:.0%}", f"{duration(silent_s)} not {verb}"
-    if (
-        window.measured
-        and (slowdown := window.measured.slowdown(*window.span_s))
-        and slowdown >= 1.01
-    ):
+        yield NO_DATA, window.share(silent_s), f"{duration(silent_s)} not {verb}"
+    slowdown = window.measured.slowdown(*window.span_s) if window.measured else None
+    if slowdown and slowdown >= 1.01:
         yield "Slowdown", f"{slowdown:.2f}×", "against equally fast ranks"
 
 
@@ -111,5 +102,5 @@ def _occupancy(window: Window) -> Iterator[Tile]:
     remark = "of the traced time" if window.run.trace else "mean of all samples"
     if outside_pct is not None and window.listed.in_window.any() and not window.run.trace:
         when = "in use, between stalls" if window.ledger.unused.any() else "between stalls"
-        remark = f"on average; {outside_pct:.0f}% {when}"
-    yield SIGNAL_TITLES[window.grid.metric], f"{mean_pct:.0f}%", remark
+        remark = f"on average; {share(outside_pct, outside_pct)} {when}"
+    yield SIGNAL_TITLES[window.grid.metric], share(mean_pct, mean_pct), remark

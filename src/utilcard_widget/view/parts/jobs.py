@@ -7,7 +7,6 @@ from ...model.budget.gpu_seconds import gpus
 from ...model.window import Window
 from ..colours import fill
 from ..export import Payload
-from .headline import lost_seconds
 from .tables import figures, percents, table, text
 
 MOST_JOBS = 5_000
@@ -45,7 +44,7 @@ def jobs(window: Window) -> Payload | None:
     some = f"The {MOST_JOBS:,} costliest of " if len(window.jobs) > MOST_JOBS else ""
     return {
         "table": table(f"{some}{len(window.jobs):,} jobs, by what they lost", columns),
-        "leads": lost_h.sum() >= lost_seconds(window) * gpus(window) / 3600 / 2,
+        "leads": lost_h.sum() >= window.lost_s * gpus(window) / 3600 / 2,
         "names": [job.name for job in listed],
         "fills": [fill(bucket) for bucket in buckets],
         "shares_pct": np.rint(100 * gpu_s / gpu_s.sum(axis=1, keepdims=True).clip(1e-12)).astype(

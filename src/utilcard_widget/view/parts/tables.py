@@ -38,7 +38,11 @@ def text(title: str, values: Any, sort: bool = True) -> Payload:
 
 
 def percents(title: str, values: Any) -> Payload:
-    return figures(title, values, "{:.0f}%".format, 0)
+    """Whole ones. What rounds to 0 or 100 stands just inside, to sort and be worded as a part."""
+    values = np.asarray(values, float)
+    partial = (values > 0) & (values.round(6) < 100)
+    rounded = np.where(partial, values.round().clip(0.1, 99.9), values.round())
+    return figures(title, rounded, lambda pct: share(pct, pct))
 
 
 def gigabytes(title: str, values: Any) -> Payload:
@@ -61,14 +65,10 @@ def tables(window: Window) -> list[Payload]:
     """All but the stalls, which the card holds anyway."""
     if window.empty:
         return []
-    devices, budget, culprits = (
-        device_table(window),
-        table_of(Bucket, window.buckets),
-        culprit_table(window),
-    )
+    devices, culprits = device_table(window), culprit_table(window)
+    budget = table_of(Bucket, window.shown_buckets)
     timed = [moments("Peak at", devices["peak_at_s"], window)] if window.duration_s else []
-    # A share that rounds to 0 stands at 0.1, to sort above a true 0 and be worded `<1%`.
-    shares_pct = [percent or 0.1 * bool(seconds) for _, seconds, percent in window.buckets]
+    shares = {one.seconds: window.share(one.seconds) for one in window.shown_buckets}
     traced = (name for name in TRACE_COLUMNS if name in devices)
     found = [
         table(
@@ -88,7 +88,7 @@ def tables(window: Window) -> list[Payload]:
             [
                 text("Bucket", budget["bucket"]),
                 figures("Time", budget["seconds"], duration),
-                figures("Share", shares_pct, lambda pct: share(pct, pct)),
+                figures("Share", budget["seconds"], shares.__getitem__),
             ],
         ),
         table(

@@ -2,7 +2,7 @@
 
 from ...core.wording import duration
 from ...model.budget.costs import price
-from ...model.narrative.claims import Action
+from ...model.narrative.summary import left_out
 from ...model.window import Window
 from ..export import Payload
 
@@ -10,16 +10,26 @@ MOST_ACTIONS = 8
 
 
 def verdict(window: Window) -> Payload:
-    actions = [_action(window, action) for action in window.advice[:MOST_ACTIONS]]
-    return {"sentence": window.verdict, "actions": actions}
+    return {
+        "sentence": window.verdict,
+        "actions": advice(window, MOST_ACTIONS),
+        "left_out": left_out(window),
+    }
 
 
-def _action(window: Window, action: Action) -> Payload:
-    saves = ""
-    if action.saves_s > 0:
-        cost, _, per = price(window, action.saves_s) or ("", "", "")
-        saves = f"At stake: {duration(action.saves_s)}"
-        saves += f" of the {duration(window.ledger.duration_s)} traced" if window.measured else ""
-        saves += f", or {cost}{per}." if cost else "."
-    evidence = "" if action.evidence == window.verdict else action.evidence
-    return {"action": action.action, "saves": saves, "evidence": evidence}
+def advice(window: Window, most: int) -> list[Payload]:
+    """The best few, with no evidence that the verdict has given already."""
+    return [
+        {
+            "action": action,
+            "saves": _at_stake(window, saves_s) if saves_s > 0 else "",
+            "evidence": "" if evidence == window.verdict else evidence,
+        }
+        for action, saves_s, evidence in window.advice[:most]
+    ]
+
+
+def _at_stake(window: Window, saves_s: float) -> str:
+    cost, _, per = price(window, saves_s) or ("", "", "")
+    traced = f" of the {duration(window.ledger.duration_s)} traced" if window.measured else ""
+    return f"At stake: {duration(saves_s)}{traced}{f', or {cost}{per}' if cost else ''}."
