@@ -280,3 +280,9 @@ def test_errors_that_never_stop_explain_no_stall(tmp_path):
     lines = [xid(20 * n, 74) for n in range(60)]
     report = analyze(write(tmp_path, samples([(400, 440), (800, 840)]), dmesg=lines))
     assert report.findings["kind"].tolist() == ["faults"]
+
+
+@pytest.mark.parametrize(("code", "advised"), [(119, True), (63, False), (13, False)])
+def test_a_machines_fault_gets_advice_though_it_stopped_nothing(tmp_path, code, advised):
+    advice = analyze(write(tmp_path, samples(), dmesg=[xid(50, code)])).advice
+    assert advice["action"].str.startswith("Have gpu 3 checked").any() == advised

@@ -48,7 +48,7 @@ def test_saves_and_evaluations(logs):
     assert run.steps["step_s"].median() == pytest.approx(14.96, abs=0.01)
     causes = read(logs / "deepspeed.log").stalls["cause"].tolist()
     assert causes == ["Evaluation", "Evaluation", "Checkpoint write"]
-    assert len(read(logs / "python-logging.log").stalls) == 35
+    assert len(read(logs / "python-logging.log").stalls) == 35 + 1  # One follows the last step.
     assert len(read(logs / "h100x8-training.log").stalls) == 3
     starts = read(logs / "lightning").stalls["start"]
     assert near(starts, "2020-12-28 15:25:51.403Z", "2020-12-28 15:26:02.360Z")
@@ -105,7 +105,7 @@ def test_a_monotonic_clock_lands_on_the_samples_and_shows_the_slowdown(shared, l
     report = analyze([tmp_path, logs / "h100x8-training.log"])  # Another run's does no harm.
     first = report.run.steps["time"].iloc[0] - T("2026-04-21 16:13:13.338")
     assert first.total_seconds() == pytest.approx(339.5, abs=3)
-    assert any("only one offset, -696770" in note for note in report.notes)
+    assert any("with the first step 5m 38s after the first sample" in note for note in report.notes)
     slow = report.findings.set_index("kind").loc["slowdown"]
     assert "from 198 ms to 293 ms" in slow["sentence"]
     assert (slow["number"], slow["seconds"]) == (

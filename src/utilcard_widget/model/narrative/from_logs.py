@@ -12,10 +12,10 @@ from ...core.wording import count, duration, listing, position
 from ..budget.account import Account
 from ..stalls.logs.faults import Faults
 from ..stalls.logs.places import name_of
+from . import slowing
 from .claims import Action, Unclaimed
 from .failures import Failure, failures
 from .finding import MOST_OF_A_KIND, Finding
-from .slowing import slowing
 
 ERRORS = {"xid": "Xid errors", "ecc": "ECC errors", "link": "link errors"}
 KILLED = ("The job crashed on SIGKILL", "The job crashed: killed")
@@ -41,34 +41,36 @@ def findings(account: Account) -> Iterator[Finding]:
             percent = 100 * seconds / (account.duration_s or np.nan)
             lost = one.lost_steps if one.fatal else np.nan
             yield Finding("failure", sentence, _blamed(account, one), None, lost, seconds, percent)
-        yield from _tallies(account, others)
+        yield from (finding for _, finding in _tallies(account, others))
     if len(account.run.steps) and not account.run.trace:
-        yield from slowing(account)
+        yield from slowing.slowing(account)
 
 
 def actions(left: Unclaimed) -> Iterator[Action]:
+    if len(left.account.run.incidents):
+        yield from _remedies(left)
+    yield from slowing.actions(left)
+
+
+def _remedies(left: Unclaimed) -> Iterator[Action]:
     account = left.account
     by_remedy: dict[str, list[tuple[float, Failure]]] = defaultdict(list)
     step_s = left.discarded_s / _discarded_steps(account) if left.discarded_s else 0.0
-    for one in failures(account)[0] if len(account.run.incidents) else ():
+    failed, others = failures(account)
+    for one in failed:
         claim = left.claim(np.isin(np.arange(len(left.stalls)), one.stalls))
         seconds = claim.seconds if claim else one.down_s * account.empty
         redone_s = min(one.lost_steps * step_s, left.discarded_s)  # With no fault, none is lost.
         left.discarded_s -= redone_s
-        by_remedy[_remedy(one)].append((seconds + redone_s, one))
+        by_remedy[_remedy(one.faults, one.first)].append((seconds + redone_s, one))
     for remedy, each in by_remedy.items():
         again = f" That happened {len(each):,} times." * (len(each) > 1)
         story = _story(account, max(each, key=lambda pair: pair[0])[1])
         again += " More frequent checkpoints would lose less." * any(f.lost_steps for _, f in each)
         yield Action(remedy, sum(seconds for seconds, _ in each) or np.nan, story + again)
-    # A GPU that is late or ailing has an action of its own.
-    blamed = {one.device for one in left.findings if one.kind != "slowdown"} - {None}
-    blamed |= {one.culprit for one in account.culprits}
-    for finding in left.findings:
-        if finding.kind == "slowdown" and finding.device not in blamed:
-            where = f"{finding.device} slowed down" if finding.device else "the steps slowed down"
-            action = f"Find out why {where} from step {finding.number:,.0f} on."
-            yield Action(action, finding.seconds, finding.sentence)
+    for worst, finding in _tallies(account, others):
+        if _is_grave(others, worst) and (remedy := _remedy(others, worst)) not in by_remedy:
+            yield Action(remedy, np.nan, finding.sentence)
 
 
 def _discarded_steps(account: Account) -> float:
@@ -128,9 +130,15 @@ def _story(account: Account, one: Failure) -> str:
     return f"{story} Then {', '.join(chain)}." if chain else story
 
 
-def _remedy(one: Failure) -> str:
-    kind, text = one.faults.kind[one.first], one.faults.text[one.first]
-    name, blame = name_of(one.faults.place(one.first)) or "the node", points_to(kind, text)
+def _is_grave(faults: Faults, row: int) -> bool:
+    """Whether it speaks against the machine, though this job went on."""
+    said = faults.kind[row], faults.text[row]
+    return points_to(*said) in MACHINE and not is_harmless(*said)
+
+
+def _remedy(faults: Faults, row: int) -> str:
+    kind, text = faults.kind[row], faults.text[row]
+    name, blame = name_of(faults.place(row)) or "the node", points_to(kind, text)
     if blame in MACHINE:
         xid = XIDS.get(xid_code(text) or 0)
         first = f" First {xid.remedy}." if xid and xid.remedy and "job" not in xid.remedy else ""
@@ -144,8 +152,8 @@ def _remedy(one: Failure) -> str:
     return REMEDIES.get(kind, REMEDIES["crash"])
 
 
-def _tallies(account: Account, faults: Faults) -> list[Finding]:
-    """What the job worked on through, a node at a time, the gravest first."""
+def _tallies(account: Account, faults: Faults) -> list[tuple[int, Finding]]:
+    """What the job worked on through, a node at a time with its worst fault, the gravest first."""
     nodes: dict[str | None, list[int]] = defaultdict(list)
     for (group, device), rows in faults.places().items():
         nodes[group or device] += rows
@@ -161,7 +169,5 @@ def _tallies(account: Account, faults: Faults) -> list[Finding]:
             sentence = f"{name or 'The system'} logged {times:,} {what}. {sentence}"
         if np.isnan(faults.end_s[worst]):
             sentence += " When is unknown: it may have been before this run."
-        tallies.append(
-            ((rank[said[worst]], -times), Finding("faults", sentence, name, None, times))
-        )
-    return [finding for _, finding in sorted(tallies, key=lambda one: one[0])[:MOST_OF_A_KIND]]
+        tallies.append((worst, Finding("faults", sentence, name, None, times)))
+    return sorted(tallies, key=lambda one: (rank[said[one[0]]], -one[1].number))[:MOST_OF_A_KIND]

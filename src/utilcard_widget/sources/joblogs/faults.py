@@ -50,7 +50,8 @@ def faults(log: Found, times_s: pd.Series, steps: pd.Series) -> list[Fault]:
     found = _of_the_system([one for one in timed if one[0].rule in SYSTEM])
 
     timed = [one for one in timed if one[0].rule in JOB]
-    following = np.searchsorted(steps.index, [mark.line for mark, _ in timed])
+    # A progress bar leaves its line open, so what follows it there comes after that step.
+    following = np.searchsorted(steps.index, [mark.line for mark, _ in timed], side="right")
     goes_on = np.concatenate([[len(steps) > 0], np.diff(steps) > 0, [False]])[following]
     apart = np.diff([time_s for _, time_s in timed], prepend=np.nan) > FAILURE_S
     starts = np.array([mark.rule == "start" for mark, _ in timed], bool)

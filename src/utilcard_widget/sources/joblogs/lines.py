@@ -153,6 +153,13 @@ class Lines:
         return values[0] if (values == values[0]).all() else values.take(self.shape)
 
 
+def any_of(patterns: Iterable[str]) -> str:
+    """Without their groups and counted repeats, they make one small automaton."""
+    scoped = (f"(?i:{one[4:]})" if one.startswith("(?i)") else f"(?:{one})" for one in patterns)
+    joined = re.sub(r"\(\?P<\w+>", "(?:", "|".join(scoped))
+    return re.sub(r"\{(\d+),\d+\}", lambda match: "*" if match[1] == "0" else "+", joined)
+
+
 def tabled(
     parts: Sequence[tuple[Lines, Mapping[str, Any]]], blank: Mapping[str, np.generic]
 ) -> pd.DataFrame:

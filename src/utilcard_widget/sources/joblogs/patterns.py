@@ -9,36 +9,46 @@ from ...core.causes import CHECKPOINT_WRITE, EVALUATION
 _COUNT = r"(?P<step>\d{1,3}(?:,\d{3}){1,3}|\d{1,12})"
 _OF = r"(?: ?(?:/|of) *(?P<total>\d{1,12}))?"
 _ENDS = r"(?:$|[^\w.]|\.0*(?:$|[^\w.]))"
+_SAYS = rf"['\"]?[ :=#\[(]+\"?{_COUNT}{_OF}{_ENDS}"
 
 STEPS = {
     # `Training epoch 0, iteration 17/99 | lr: 2.7e-06 | global_step: 17 | reduced_train_loss: 11`
-    "NeMo": rf"[ ,|]global_step(?:: |=){_COUNT}(?:\.0*)?(?: \||, consumed| epoch)",
+    rf"[ ,|]global_step(?:: |=){_COUNT}(?:\.0*)?(?: \||, consumed| epoch)": "NeMo",
     # `iteration 50/ 50 | consumed samples: 6400 | elapsed time per iteration (ms): 14947`
-    "Megatron-LM": rf"iteration +{_COUNT}/ *(?P<total>\d{{1,12}}) \| (?:consumed|elapsed)",
+    rf"iteration +{_COUNT}/ *(?P<total>\d{{1,12}}) \| (?:consumed|elapsed)": "Megatron-LM",
     # `epoch=0/micro_step=10/global_step=10, RunningAvgSamplesPerSec=265.3`
-    "DeepSpeed": rf"/global_step={_COUNT}, ",
+    rf"/global_step={_COUNT}, ": "DeepSpeed",
     # `[Rank 0] step=10, skipped=10, lr=[5e-05]`
-    "DeepSpeed's optimiser": rf"\] step={_COUNT}, skipped=",
-    # torchtitan's `step: 10  loss: 6.42`, and anyone's `Iteration 120/500` or `"global_step": 120`
-    "step": r"(?i)(?:^|[^\w/-]|(?:global|train|training)[_/])(?:step|iter|iteration)"
-    rf"['\"]?[ :=#\[(]+{_COUNT}{_OF}{_ENDS}",
+    rf"\] step={_COUNT}, skipped=": "DeepSpeed's optimiser",
+    # `"global_step": 120`, or fairseq's `num_updates=120`, whatever else the line counts
+    rf"(?i)(?:global[ _/](?:step|iter|iteration)|num_updates){_SAYS}": "step",
+    # torchtitan's `step: 10  loss: 6.42`, and anyone's `Iteration 120/500`
+    rf"(?i)(?:^|[^\w/-]|train(?:ing)?[_/])(?:step|iter|iteration){_SAYS}": "step",
+    # `Epoch 3, Batch 100/500, Loss: 0.3`
+    rf"(?i)\bbatch(?:_idx)?{_SAYS}": "count",
     # `100/20000 train_loss: 3.64`, `Epoch: [3][100/5004]`, `Train: 3 [ 100/5004 (2%)]`
-    "count": rf"(?:^|[\]:] |[\])\d] {{0,2}}\[) *{_COUNT} ?/ *(?P<total>\d{{1,12}})"
-    r"(?:\]| \( *\d+%\)\]| +\w*loss)",
+    rf"(?:^|[\]:] |(?:[\])\d]|Training) {{0,2}}\[) *{_COUNT} ?/ *(?P<total>\d{{1,12}})"
+    r"(?:\]| \( *\d+%\)\]| +\w*loss)": "count",
     # tqdm, as in the Hugging Face Trainer and Lightning: ` 45%|████▌     | 450/1000 [07:30<09:10`
-    "bar": rf"%\|[^|]*\| *{_COUNT}/(?P<total>\d{{1,12}}) \[\d",
+    rf"%\|[^|]*\| *{_COUNT}/(?P<total>\d{{1,12}}) \[\d": "bar",
+    # No step, but the end of an evaluation: `Epoch 3: train_loss 0.3, val_loss 0.4`
+    r"(?i)\b(?:val|valid|validation|eval)[ _/]loss[:= ]+\d": "result",
 }
-"""A line is read by the first that fits it, and a log by the first that gives it a clock."""
+"""Each with its style. A line is read by the first that fits it, and a log by the first style that
+gives it a clock."""
 GENERIC = ("step", "count", "bar")
 """Their numbers may be anything's, and may start afresh in each epoch."""
 
 LOSS = r"(?i)loss"
-TRAINING = r"(?i)train(?:ing)?[ _/]?loss|train_step_timing"
+TRAINING = r"(?i)train(?:ing)?[ _/]?loss|loss[ _/]train|train_step_timing"
 VALIDATING = (
     r"(?i)(?:^|[^a-z])(?:val|valid|eval|(?:valid|evalu)at(?:e|ing|ion)|test(?:ing)?)"
     r"(?:[ _/:\])]|$)|(?:^|[ \[(])dev[ :\])_]"
 )
-IN_PASSING = r"(?i)\b(?:at|on|from|for|to|after|until|every|per|warm-?up) (?:global.)?(?:step|iter)"
+IN_PASSING = (
+    r"(?i)\b(?:at|on|from|for|to|after|until|every|per|warm-?up) (?:global.)?(?:step|iter)"
+    r"|resum|restor|checkpoint"
+)
 OTHER_BAR = (
     r"(?i)(?:load|map|fetch|shard|valid|eval|test|sanity|generat|tokeniz|filter|writ|predict"
     r"|captur|process|resolv)[^|\]]*%\||examples/s"
@@ -48,40 +58,44 @@ _AMOUNT = r"(?P<amount>\d{1,9}(?:\.\d{1,9})?)"
 STEP_TIMES = [
     rf"elapsed time per iteration \((?P<unit>m?s)\): {_AMOUNT}",  # Megatron-LM
     rf"train_step_timing in (?P<unit>s)[:=] ?{_AMOUNT}",  # NeMo
-    rf"(?i)\b(?:step[ _]time|iter[ _]time|dt|time)[:= ]+{_AMOUNT} ?(?P<unit>ms)\b",
+    rf"(?i)\b(?:(?:step|iter|batch)[ _]time|dt)[:= ]+{_AMOUNT} ?(?P<unit>m?s)\b",
+    rf"(?i)(?:(?:[^\w ] ?|\d )time[:= ]+|\| ){_AMOUNT} ?(?P<unit>ms)\b",  # nanoGPT, llm.c
+    rf"(?i)\btime:? +{_AMOUNT}\s+(?:\([ \d.]*\)\s+)?data\b",  # torchvision, DeiT
+    rf"step: \d+, seconds: {_AMOUNT}",  # MaxText
 ]
+_SO_FAR = r"(?i)\b(?:(?:train|total|wall)[ _]time|elapsed(?:[ _]time)?)[:= ]+"
+_CLOCK = r"(?:(?P<h>\d{1,4}):)?(?P<m>\d\d):(?P<amount>\d\d)"
 ELAPSED = [
-    r"\d \[(?:(?P<h>\d{1,4}):)?(?P<m>\d\d):(?P<amount>\d\d)<",
-    rf"(?i)\b(?:train_time|total_time|elapsed(?:[ _]time)?)[:= ]+{_AMOUNT} ?(?P<unit>ms|s|m|h)",
+    rf"\d \[{_CLOCK}<",
+    rf"{_SO_FAR}{_CLOCK}",
+    rf"{_SO_FAR}{_AMOUNT} ?(?P<unit>ms|s|m|h)",
+    rf"(?i)\btime[:= ]+{_AMOUNT} ?(?P<unit>m?s)",  # If it keeps rising.
 ]
 
 _SECONDS = r"(?P<seconds>\d{1,9}(?:\.\d{1,9})?)"
-_SAVED = r"(?:the |a )?(?:full |final |best )?(?:model )?checkpoint\b"
+_WHICH = r"(?:the |a )?(?:full |final |best |latest |current )?"
+_SAVED = rf"{_WHICH}(?:(?:model )?(?:checkpoints?|ckpt)\b|state to |models?(?: to| and| \.\.\.|$))"
 PHASES = {
     r"(?i:(?:not|skip|skipping|error|failed|before|when|while) saving)": None,
-    # torchtitan; NeMo
+    # torchtitan; torchtune; NeMo
     rf"Finished saving the checkpoint[ a-z()]*in {_SECONDS} s": (CHECKPOINT_WRITE, "end"),
+    rf"(?i:saving checkpoint took {_SECONDS} ?s)": (CHECKPOINT_WRITE, "end"),
     rf"Global Checkpoint Save .* Save duration: {_SECONDS}s": (CHECKPOINT_WRITE, "end"),
-    # Megatron-LM and NeMo; DeepSpeed
-    rf"(?i:saved {_SAVED}|checkpoint saved)|Checkpoint \S+ is ready now": (CHECKPOINT_WRITE, "end"),
-    # Megatron-LM, torchtitan and the Hugging Face Trainer; DeepSpeed; NeMo
-    rf"(?i:saving {_SAVED}|saving (?:the )?(?:final )?model(?: to| \.\.\.|$))"
-    r"|Checkpoint \S+ is about to be saved|Checkpoint save for step \d+ started": (
-        CHECKPOINT_WRITE,
-        "begin",
-    ),
+    # Megatron-LM, NeMo and Accelerate; DeepSpeed
+    rf"(?i:saved {_SAVED}|(?:checkpoint|model) saved)": (CHECKPOINT_WRITE, "end"),
+    r"Checkpoint \S+ is ready now": (CHECKPOINT_WRITE, "end"),
+    # Megatron-LM, torchtitan, the Hugging Face Trainer and Accelerate; DeepSpeed; NeMo
+    rf"(?i:(?:saving|writing) {_SAVED})": (CHECKPOINT_WRITE, "begin"),
+    r"Checkpoint \S+ is about to be saved": (CHECKPOINT_WRITE, "begin"),
+    r"Checkpoint save for step \d+ started": (CHECKPOINT_WRITE, "begin"),
     # The Hugging Face Trainer; Megatron-LM
     rf"'eval_runtime': '?{_SECONDS}": (EVALUATION, "end"),
-    r"validation loss at |(?i:(?:evaluation|validation) (?:finished|completed?|done))": (
-        EVALUATION,
-        "end",
-    ),
-    # The Hugging Face Trainer and DeepSpeed; Megatron-LM; NeMo and Lightning
-    r"(?i:\*\*\* evaluat|(?:running|starting|start) (?:evaluation|validation)\b)"
-    r"|Evaluating on \d+ samples|Validation: iteration|Validation DataLoader \d": (
-        EVALUATION,
-        "begin",
-    ),
+    r"validation (?:loss|results) at ": (EVALUATION, "end"),
+    r"(?i:(?:evaluation|validation) (?:finished|completed?|done))": (EVALUATION, "end"),
+    # The Hugging Face Trainer and DeepSpeed; Megatron-LM and LitGPT; NeMo and Lightning
+    r"(?i:\*\*\* evaluat|(?:running|starting|start) (?:evalu|valid)ation\b)": (EVALUATION, "begin"),
+    r"Evaluating on \d+ samples|(?:Evalu|Valid)ating ?\.\.\.": (EVALUATION, "begin"),
+    r"Validation: iteration|Validation DataLoader \d": (EVALUATION, "begin"),
 }
 
 _BUS = r"(?P<bus>[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})(?:\.\d)?"
@@ -109,7 +123,8 @@ JOB = {
     r".*?Timeout\(ms\)=(?P<ms>\d{1,12})",
     "oom": r"(?:CUDA|HIP) out of memory\. Tried to allocate "
     r"(?P<size>[\d.]{1,12} (?:[KMG]iB|bytes))(?:(?:\. | \()GPU (?P<gpu>\d{1,3}))?"
-    r"|(?:Error: (?:CUDA|HIP)|(?:CUDA|HIP) error:) out of memory(?::|$)",
+    r"|(?:Error: (?:CUDA|HIP)|(?:CUDA|HIP) error:) out of memory(?::|$)"
+    r"|Error: RESOURCE_EXHAUSTED: Out of memory",  # JAX
     "ecc": r"CUDA (?:error|failure):? '?uncorrectable ECC error",
     "link": r"CUDA (?:error|failure):? '?uncorrectable NVLink error",
     "cuda": r"CUDA error: (?P<what>an illegal memory access|an illegal instruction"
@@ -165,4 +180,4 @@ FACTS = (
 )
 
 RULES = {**SYSTEM, **{pattern: pattern for pattern in (*PHASES, *FACTS)}, **JOB}
-"""For lines that are no step. The first that fits a line reads it."""
+"""The first that fits a line reads it."""

@@ -14,7 +14,7 @@ from ...core.arrays import Bools, Ints
 from ...core.blocks import THREADS
 from ..files.stream import Advance, head_of, unpacked
 from . import patterns
-from .lines import LINE_BYTES, Lines
+from .lines import LINE_BYTES, Lines, any_of
 from .stamps import OPENING_BYTES, STAMP_CUE, stamps_of
 from .step_lines import step_lines
 
@@ -23,15 +23,7 @@ _RULE_OF = {pattern: rule for rule, pattern in patterns.RULES.items()}
 _CONTEXT = [re.compile(pattern, re.ASCII) for pattern in (patterns.SYSLOG_HOST, patterns.RANK)]
 
 
-def _any_of(some: Iterable[str]) -> str:
-    """Without their groups and counted repeats, the patterns make one small automaton."""
-    scoped = (f"(?i:{one[4:]})" if one.startswith("(?i)") else f"(?:{one})" for one in some)
-    joined = re.sub(r"\(\?P<\w+>", "(?:", "|".join(scoped))
-    return re.sub(r"\{(\d+),\d+\}", lambda match: "*" if match[1] == "0" else "+", joined)
-
-
-_RULE_CUE = _any_of(_RULE_OF)
-_CUE = _any_of([*patterns.STEPS.values(), *_RULE_OF])
+_RULE_CUE, _CUE = any_of(_RULE_OF), any_of([*patterns.STEPS, *_RULE_OF])
 
 
 @dataclass
@@ -76,7 +68,7 @@ class Scanner:
         # The last line may still be cut short, and `step 12` of `step 123` would be a restart.
         last = scan(self._unfinished + b"\n")
         if len(whole.steps):
-            later = last.steps["step"] > whole.steps["step"].iloc[-1]
+            later = ~(last.steps["step"] <= whole.steps["step"].iloc[-1])
             last = replace(last, steps=last.steps[later])
         return _joined([whole, last])
 

@@ -1,5 +1,7 @@
 """From the lines that mention a step, to the steps that the job finished."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -10,6 +12,8 @@ from .step_lines import STYLES
 
 ECHO_S = 5.0
 """Ranks print one step within this of each other, and no job restarts so quickly."""
+PACE_ROWS, PACE_SLACK = 50, 0.5
+"""Over so many stretches, a rounded clock still gives a step's length to well within this share."""
 ANCHOR_S = 5.0
 """A stopwatch is put on the wall clock only if the dated lines around it leave less play."""
 
@@ -24,17 +28,18 @@ def finished_steps(lines: pd.DataFrame, stamps_s: pd.Series, breaks: Ints) -> pd
         return rows.filter(["step"])
     clock = _clock_of(rows)
     rows = rows.dropna(subset=clock)
+    rows = rows.assign(until_s=_last_elapsed_s(rows)) if clock == ["elapsed_s"] else rows
     if not _rises(rows["step"]):
         rows = _without_strays(_once_each(rows, clock), breaks)
     broken = np.diff(np.searchsorted(breaks, rows.index), prepend=0) > 0
     if STYLES[rows["style"].iloc[0]] in GENERIC:
         rows["step"] += earlier_steps(rows.assign(time_s=rows["wall_s"], broken=broken))
-    stated = ["step_s"] if rows["step_s"].notna().mean() > 0.5 else []
+    stated = ["step_s"] if _states_lengths(rows, clock) else []
     if not clock and stated:
         done = rows["step"].diff().clip(lower=0).fillna(1)
         rows["elapsed_s"], clock = (rows["step_s"].fillna(0) * done).cumsum(), ["elapsed_s"]
     if clock == ["elapsed_s"]:
-        return _on_stopwatches(rows[["step", *stated, *clock]], broken, stamps_s)
+        return rows[["step", *stated]].assign(**_on_stopwatches(rows, broken, stamps_s))
     return rows[["step", *stated, *clock]]
 
 
@@ -50,6 +55,8 @@ def _one_style(lines: pd.DataFrame) -> pd.DataFrame:
 
 def _steps_among(rows: pd.DataFrame) -> pd.DataFrame:
     style = STYLES[rows["style"].iloc[0]]
+    if style == "result":
+        return rows[:0]
     if style == "bar":  # Evaluation has a bar too, which does not run as long.
         return rows[rows["total"] == rows.groupby("total")["elapsed_s"].max().fillna(0).idxmax()]
     if style not in GENERIC:
@@ -73,8 +80,25 @@ def _clock_of(rows: pd.DataFrame) -> list[str]:
         if (firsts.diff() < 0).mean() < 0.25:
             return ["wall_s"]
     changes = rows["elapsed_s"].dropna().diff()
-    runs_on = rows["elapsed_s"].notna().mean() > 0.5 and (changes < 0).mean() < 0.25
-    return ["elapsed_s"] if runs_on else []
+    runs_on = 3 * (changes < 0).sum() < (changes > 0).sum()
+    return ["elapsed_s"] if runs_on and rows["elapsed_s"].notna().mean() > 0.5 else []
+
+
+def _states_lengths(rows: pd.DataFrame, clock: list[str]) -> bool:
+    """Whether `step_s` is how long a step takes. A `time` may be the loader's, or a total."""
+    if rows["step_s"].notna().mean() <= 0.5:
+        return False
+    if not clock or STYLES[rows["style"].iloc[0]] not in GENERIC:
+        return True
+    gained = rows[["step", *clock]][:: len(rows) // PACE_ROWS + 1].diff()
+    gained = gained[(gained > 0).all(axis=1)]
+    pace_s = (gained[clock[0]] / gained["step"]).median()
+    return not abs(rows["step_s"].median() / pace_s - 1) > PACE_SLACK
+
+
+def _last_elapsed_s(rows: pd.DataFrame) -> pd.Series:
+    """When each step was last shown. Lightning draws an epoch's bar again after validation."""
+    return rows["elapsed_s"].where(rows["step"].diff(-1) != 0).bfill()
 
 
 def _rises(step: pd.Series) -> bool:
@@ -112,12 +136,13 @@ def _without_strays(rows: pd.DataFrame, breaks: Ints) -> pd.DataFrame:
     return rows[rows["step"].diff() != 0].copy()
 
 
-def _on_stopwatches(rows: pd.DataFrame, broken: Bools, stamps_s: pd.Series) -> pd.DataFrame:
+def _on_stopwatches(rows: pd.DataFrame, broken: Bools, stamps_s: pd.Series) -> dict[str, Any]:
     """A restart begins a new `stretch`. A watch that is only reset for an epoch is run on."""
     resets = (rows["elapsed_s"].diff() < 0).to_numpy()
     restarts = (rows["step"].diff() < 0).to_numpy() | (resets & broken)
     stretch = np.cumsum(restarts)
-    lapped_s = rows["elapsed_s"].shift().where(resets & ~restarts, 0).groupby(stretch).cumsum()
+    laps_s = rows.get("until_s", rows["elapsed_s"]).shift().where(resets & ~restarts, 0)
+    lapped_s = laps_s.groupby(stretch).cumsum()
     elapsed_s = rows["elapsed_s"] + lapped_s
     if len(stamps_s) and not lapped_s.any():
         earliest_s = stamps_s.reindex(rows.index, method="ffill") - elapsed_s
@@ -125,6 +150,5 @@ def _on_stopwatches(rows: pd.DataFrame, broken: Bools, stamps_s: pd.Series) -> p
         earliest_s = earliest_s.groupby(stretch).transform("max")
         latest_s = latest_s.groupby(stretch).transform("min")
         if ((latest_s - earliest_s).abs() <= ANCHOR_S).all():
-            began_s = (earliest_s + latest_s) / 2
-            return rows.drop(columns="elapsed_s").assign(wall_s=began_s + elapsed_s)
-    return rows.assign(elapsed_s=elapsed_s, stretch=stretch)
+            return {"wall_s": (earliest_s + latest_s) / 2 + elapsed_s}
+    return {"elapsed_s": elapsed_s, "stretch": stretch}

@@ -51,7 +51,7 @@ def _is_the_systems(path: Path, head: bytes) -> bool:
 
 def _of_the_kernel(found: Found) -> Found:
     """A daemon's traceback in syslog is not the job's. A job that logs there tells of a loss."""
-    if found.steps["loss"].any():
+    if (found.steps["loss"] & found.steps["step"].notna()).any():
         return found
     marks = [mark for mark in found.marks if mark.rule not in ("traceback", "exception")]
     return replace(found, steps=found.steps[:0], marks=marks)
@@ -59,7 +59,7 @@ def _of_the_kernel(found: Found) -> Found:
 
 def _tells(block: bytes) -> bool:
     found = scan(block + b"\n")
-    steps = found.steps
+    steps = found.steps.dropna(subset="step")
     stamped = steps.index.isin(found.stamps.index) & (steps["style"] == STYLES.index("step"))
     return bool(found.marks) or bool((steps["loss"] | stamped | (steps["elapsed_s"] >= 0)).any())
 
@@ -142,7 +142,9 @@ def _incidents(path: Path, found: Found, rows: pd.DataFrame, clocks: _Clocks) ->
     table = pd.DataFrame(map(asdict, faults(found, times_s, rows["step"])))
     if not len(table):
         return table
-    seconds, after = table.pop("time_s").to_numpy(), rows.index.searchsorted(table.pop("line")) - 1
-    placed = clocks.columns("time", seconds, np.asarray(after))
+    seconds = table.pop("time_s").to_numpy()
+    placed = clocks.columns(
+        "time", seconds, np.searchsorted(rows.index, table.pop("line"), "right") - 1
+    )
     placed = {"time": dates_of(seconds, clocks.zoned)} if dated else placed
     return table.assign(**placed, file="/".join(path.absolute().parts[-2:]))

@@ -18,6 +18,8 @@ from .paces import paces
 
 TIMES = {"steps": "time", "stalls": "start", "incidents": "time"}
 OWN_CLOCK = ["elapsed_s", "clock", "offset_s"]
+GIVEN = "the steps"
+"""The `clock` of steps that came from no file."""
 MISPLACED_SHARE, MISPLACED_STEPS = 0.1, 10
 """The first steps may end while Start-up does, but not this share of them and this many more."""
 
@@ -68,7 +70,7 @@ def _doubted(run: Run, grid: Grid, stalls: Stalls, notes: list[str]) -> Run:
         return run
     # Steps that miss the samples and fit nowhere among them may be just where they say.
     if steps["time"].dtype.kind != "M" and (early or _offset(steps, "time", grid, stalls)):
-        own = steps.rename(columns={"time": "elapsed_s"}).assign(clock="the steps")
+        own = steps.rename(columns={"time": "elapsed_s"}).assign(clock=GIVEN)
         return replace(run, steps=own)
     if early:
         notes.append(
@@ -100,20 +102,23 @@ def _offsets_s(
     for name, rows in steps.groupby("clock", sort=False) if "clock" in steps else ():
         if "offset_s" in rows and rows["offset_s"].notna().all():
             continue
+        first_s = rows["elapsed_s"].min()
+        whose = "The steps" if name == GIVEN else f"The steps in {name}"
         if offset := _offset(rows, "elapsed_s", grid, stalls):
             found[str(name)] = offset.seconds
+            after_s = first_s + offset.seconds
             notes.append(
-                f"The clock of {name} is not the samples'. Its steps meet the stalls at only one "
-                f"offset, {offset.seconds:+.1f} s from the first sample, to within "
+                f"{whose} have no time of day. Their pauses meet the stalls in only "
+                f"one place, with the first step {duration(abs(after_s))} "
+                f"{'before' if after_s < 0 else 'after'} the first sample, give or take "
                 f"{duration(offset.within_s)}."
             )
         else:
             notes.append(
-                f"The clock of {name} is not the samples', and no one offset makes its pauses "
-                f"meet the stalls, so its {count(len(rows), 'step')} are not drawn. Read its file "
-                "with the GPU log, and pass offsets_s= (--offsets-s) the file's name and the "
-                "seconds from the first sample to that clock's 0. Or pass steps= (--steps) a log "
-                "or table that dates the steps."
+                f"{whose} have no time of day, and their pauses meet the stalls in no "
+                "one place, so they are not drawn. If the first ended N seconds after the first "
+                "sample, read the file with the GPU log, and pass offsets_s= (--offsets-s) its "
+                f"name and N − {first_s:,.0f}. Or have the job date its lines."
             )
     return found
 
