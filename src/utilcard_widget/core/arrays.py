@@ -1,10 +1,11 @@
 """The array types that are passed around, and the few operations numpy lacks."""
 
+import math
 from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
@@ -22,6 +23,12 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
     return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
 
 
+def divided(values: Ints, by: int) -> tuple[Ints, Ints]:
+    """`np.divmod`, which is four times as slow."""
+    whole = values // by
+    return whole, values - whole * by
+
+
 def ratio(top: Floats, bottom: Floats | Ints) -> Floats:
     """`top / bottom`, and NaN where there is nothing to divide by."""
     return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
@@ -32,6 +39,11 @@ def highest(values: Floats, axis: int | tuple[int, ...] | None = None) -> Floats
     if axis == 0 and values.ndim == 2 and len(values):
         return per_column(np.fmax, values)
     return np.fmax.reduce(values, axis=axis, initial=np.nan)
+
+
+def capped(values: Floats, cap: float) -> Floats:
+    """`np.minimum`, which is three times as slow with a plain number."""
+    return values.clip(-np.inf, cap)
 
 
 def per_column(combine: np.ufunc, matrix: NDArray[Any], dtype: DTypeLike | None = None) -> Any:
@@ -45,9 +57,20 @@ def per_column(combine: np.ufunc, matrix: NDArray[Any], dtype: DTypeLike | None 
     return combine.reduce(matrix, axis=0, dtype=dtype)
 
 
+def quantile(values: Floats, chosen: Bools, share: ArrayLike = 0.5) -> Floats:
+    """Of each column's chosen values that are present; NaN where there are none."""
+    ordered = np.where(chosen, values, np.nan).T.astype(np.float32, order="C")
+    ordered.sort(axis=1)
+    present = (ordered == ordered).sum(axis=1)
+    return ordered[np.arange(len(ordered)), (present * share).astype(int)]
+
+
 def any_per_row(mask: Bools) -> Bools:
-    narrow = 0 < mask.shape[1] <= 16
-    return np.asarray(reduce(np.logical_or, mask.T) if narrow else mask.any(axis=1))
+    """Eight cells are tested at once, as one number."""
+    words = np.ascontiguousarray(mask).view(f"u{math.gcd(mask.shape[1], 8)}")
+    if 0 < words.shape[1] <= 16:
+        return np.asarray(reduce(np.bitwise_or, words.T) != 0)
+    return np.asarray(np.bitwise_or.reduce(words, axis=1) != 0)
 
 
 def ascending_set(values: Ints) -> Ints:

@@ -1,48 +1,99 @@
 """Long passes in cache-sized blocks, on several cores: numpy releases the GIL."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import reduce
+from threading import get_ident
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike, NDArray
 
-from .arrays import Ints
+from .arrays import LONG_ROW, Bools, Ints
 
 BLOCK_CELLS = 1 << 17
 THREADS = min(4, os.cpu_count() or 1)
 """Memory bandwidth runs out at about four."""
-BLOCKS_PER_THREAD = 4
+THREADED_CELLS = 1 << 20
 """With fewer, starting a thread costs more than it saves."""
+FEWEST_FOLDED = 16
+"""Rows in a block that is summed up. With fewer, combining the sums is most of the work."""
 TABLE_SLOTS_PER_VALUE = 4
 
 Result = TypeVar("Result")
 
 
-def in_blocks(work: Callable[[slice], Result], length: int, width: int = 1) -> list[Result]:
+@dataclass(frozen=True)
+class Computed:
+    """A long array that is worked out block by block. Fresh memory costs more than sums."""
+
+    block: Callable[[slice], Ints]
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, rows: slice) -> Ints:
+        return self.block(rows)
+
+
+Numbers = Ints | Computed
+
+
+def in_blocks(
+    work: Callable[[slice], Result], length: int, width: int = 1, step: int = 0
+) -> list[Result]:
     """`work` on each block of `length` rows of `width` cells, with the results in order."""
-    step = max(1, BLOCK_CELLS // max(1, width))
+    step = step or block_rows(width)
     blocks = [slice(start, start + step) for start in range(0, length, step)]
-    share = max(BLOCKS_PER_THREAD, -(-len(blocks) // THREADS))
+    if length * width < THREADED_CELLS or len(blocks) < 2:
+        return [*map(work, blocks)]
+    share = -(-len(blocks) // THREADS)
 
     def work_from(first: int) -> list[Result]:
-        return [work(block) for block in blocks[first : first + share]]
+        return [*map(work, blocks[first : first + share])]
 
-    if len(blocks) < 2 * BLOCKS_PER_THREAD:
-        return [work(block) for block in blocks]
     with ThreadPoolExecutor(THREADS) as pool:
         others = pool.map(work_from, range(share, len(blocks), share))
         return [result for results in (work_from(0), *others) for result in results]
 
 
+def block_rows(width: int) -> int:
+    return max(1, BLOCK_CELLS // max(1, width))
+
+
+def folded(work: Callable[[slice], Any], length: int, width: int, *combines: np.ufunc) -> Any:
+    """The arrays that `work` gives for each block of rows, combined while they are in the cache."""
+    so_far: dict[int, Any] = {}
+
+    def combined(ours: Any, theirs: Any) -> Any:
+        return [each(a, b, out=a) for each, a, b in zip(combines, ours, theirs, strict=True)]
+
+    def add(rows: slice) -> None:
+        share, found = rows.start // step // per_share, work(rows)
+        so_far[share] = combined(so_far[share], found) if share in so_far else found
+
+    step = max(block_rows(width), FEWEST_FOLDED)
+    per_share = -(-max(length, 1) // (step * THREADS))
+    in_blocks(add, max(length, 1), width, step)
+    return reduce(combined, [so_far[share] for share in sorted(so_far)])
+
+
+def as_block(row: NDArray[Any] | float, matrix: NDArray[Any]) -> NDArray[Any]:
+    """A row as tall as one of the matrix's blocks. numpy is slow to broadcast a short one."""
+    rows, width = matrix.shape
+    block = np.broadcast_to(np.asarray(row, matrix.dtype), (min(block_rows(width), rows), width))
+    return np.array(block, order="C") if width < LONG_ROW else block
+
+
 def filled(part: Callable[[slice], Any], length: int, dtype: DTypeLike) -> NDArray[Any]:
     """An array whose blocks `part` computes."""
-    return overwritten(np.empty(length, dtype), part)
+    whole = np.empty(length, dtype)
 
-
-def overwritten(whole: NDArray[Any], part: Callable[[slice], Any]) -> NDArray[Any]:
     def fill(block: slice) -> None:
         whole[block] = part(block)
 
@@ -56,44 +107,43 @@ def extent(values: NDArray[Any]) -> tuple[Any, Any]:
     return ends[:, 0].min(), ends[:, 1].max()
 
 
-def positions_of(values: Ints, bound: int) -> Ints:
-    """For each number in `range(bound)`, a position in `values` that holds it, or -1."""
+def positions_of(values: Numbers, bound: int) -> Ints:
+    """For each number in `range(bound)`, a position among the values that holds it, or -1."""
     positions = filled(lambda block: -1, bound, np.int32)
 
     def write(block: slice) -> None:
-        some = values[block].astype(np.intp)
+        some = values[block].astype(np.intp, copy=False)
         positions[some] = np.arange(block.start, block.start + len(some), dtype=np.int32)
 
     in_blocks(write, len(values))
     return positions
 
 
-def distinct(values: Ints, bound: int) -> Ints:
-    """`np.unique(values)` for values in `range(bound)`, with no sort of them all."""
+def distinct(values: Numbers, bound: int) -> Ints:
+    """`np.unique` of values in `range(bound)`, with no sort of them all."""
     if bound > TABLE_SLOTS_PER_VALUE * len(values):
-        return np.sort(pd.unique(values))
-    occurs = np.zeros(bound, bool)
+        return np.sort(pd.unique(values[:]))
+    # Each thread has its own table: threads that write side by side crawl.
+    tables = defaultdict[int, Bools](lambda: np.zeros(bound, bool))
 
     def note(block: slice) -> None:
-        some = values[block]  # Only news is written: threads that write side by side crawl.
-        occurs[some[np.flatnonzero(~occurs.take(some))]] = True
+        occurs = tables[get_ident()]
+        if bound > BLOCK_CELLS or not occurs.all():
+            occurs[values[block].astype(np.intp, copy=False)] = True
 
     in_blocks(note, len(values))
-    return np.flatnonzero(occurs)
+    return np.flatnonzero(reduce(np.logical_or, tables.values(), np.zeros(bound, bool)))
 
 
-def renumber(values: Ints, old: Ints, new: Ints) -> Ints:
-    """`values` with each of the ascending `old` replaced by its counterpart in `new`.
-
-    It overwrites `values`: fresh memory would cost more than the work.
-    """
+def renumbered(values: Numbers, old: Ints, new: Ints) -> Numbers:
+    """With each of the ascending `old` replaced by its counterpart in `new`."""
     if np.array_equal(old, new):
         return values
     if old[-1] > TABLE_SLOTS_PER_VALUE * len(values):
-        return new[np.searchsorted(old, values)]
+        return Computed(lambda block: new[np.searchsorted(old, values[block])], len(values))
     table = np.zeros(old[-1] + 1, np.int32)
     table[old] = new
-    return overwritten(values, lambda block: table.take(values[block]))
+    return Computed(lambda block: table.take(values[block], mode="wrap"), len(values))
 
 
 def index_type(bound: int) -> DTypeLike:

@@ -140,7 +140,8 @@ def first_cycle(samples: pd.DataFrame) -> int:
     while True:
         again = np.ones(min(size, len(samples)), bool)
         for name in {"device", "group"}.intersection(samples.columns):
-            codes = samples[name].array[:size].factorize()[0]
+            head = samples[name].array[:size]
+            codes = head.codes if isinstance(head, pd.Categorical) else head.factorize()[0]
             again &= codes == codes[0]
         if again[1:].any():
             return int(again[1:].argmax()) + 1

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Floats, Ints, ratio
+from ..core.arrays import LONG_ROW, Floats, Ints, capped, divided, ratio
 from ..core.blocks import in_blocks
 from ..model.grid.grid import Grid
 from .viewport import Viewport
@@ -63,9 +63,16 @@ def down(combine: np.ufunc, matrix: Floats, size: int) -> Floats:
     rows, width = matrix.shape
     if size == 1:
         return matrix
-    if rows % size or width <= SHORT_RUN:
+    if width <= SHORT_RUN and size * width < LONG_ROW:
         return combine.reduceat(matrix, np.arange(0, rows, size), axis=0, dtype=matrix.dtype)
-    return combine.reduce(matrix.reshape(-1, size, width), axis=1, dtype=matrix.dtype)
+    whole = rows - rows % size
+    folds = matrix[:whole].reshape(-1, size, width)
+    while width <= SHORT_RUN and folds.shape[1] > SHORT_RUN:  # Halves are long runs.
+        half = folds.shape[1] // 2
+        odd, folds = folds[:, 2 * half :], combine(folds[:, :half], folds[:, half : 2 * half])
+        combine(folds[:, : odd.shape[1]], odd, out=folds[:, : odd.shape[1]])
+    done = combine.reduce(folds, axis=1, dtype=matrix.dtype)
+    return np.vstack([done, combine.reduce(matrix[whole:], axis=0)]) if whole < rows else done
 
 
 def across(combine: np.ufunc, matrix: Floats, size: int) -> Floats:
@@ -80,52 +87,38 @@ def across(combine: np.ufunc, matrix: Floats, size: int) -> Floats:
 def mean_and_extreme(matrix: Floats, polls: int, devices: int) -> tuple[Floats, Floats]:
     """Each polls × devices patch's mean, and its value farthest from that mean."""
 
-    def fold(combine: np.ufunc, block: Floats) -> Floats:
-        return across(combine, down(combine, block, polls), devices)
-
     def patches(rows: slice) -> Floats:
         block = matrix[rows.start * polls : rows.stop * polls]
-        total, count = fold(np.add, block), counts[rows]
-        if np.isnan(total).any():
-            total = fold(np.add, np.fmax(block, zeros))  # No signal is ever negative.
-            count -= fold(np.add, np.isnan(block).astype(np.int32))
-        with np.errstate(invalid="ignore"):  # An empty patch is 0 / 0.
-            mean = total / count
-        low, high = fold(np.fmin, block), fold(np.fmax, block)
+        mean = _means(block, counts[rows], polls, devices)
+        low, high = (across(end, down(end, block, polls), devices) for end in (np.fmin, np.fmax))
         return np.array([mean, np.where(2 * mean >= low + high, low, high)])
 
     if polls == devices == 1:
         return matrix, matrix
-    zeros = np.zeros(matrix.shape[1], matrix.dtype)  # A row is three times as fast as a plain 0.
     counts = _counts(matrix, polls, devices)
     mean, extreme = np.hstack(in_blocks(patches, len(counts), polls * matrix.shape[1]))
     return mean, extreme
 
 
-def lowest_and_highest(matrix: Floats) -> tuple[Floats, Floats]:
-    """Of each poll, as two columns."""
+def extremes(matrix: Floats, polls: int, *ends: np.ufunc) -> Floats:
+    """For each of `ends`, that of all the cells in each `polls` rows."""
 
-    def both(rows: slice) -> Floats:
-        return np.hstack([across(end, matrix[rows], matrix.shape[1]) for end in (np.fmin, np.fmax)])
+    def each(rows: slice) -> Floats:
+        cells = matrix[rows.start * polls : rows.stop * polls].ravel()
+        return np.array([end.reduceat(cells, np.arange(0, len(cells), size)) for end in ends])
 
-    ends = np.vstack(in_blocks(both, *matrix.shape))
-    return ends[:, :1], ends[:, 1:]
+    size = polls * matrix.shape[1]
+    return np.hstack(in_blocks(each, math.ceil(len(matrix) / polls), size))
 
 
 def capped_mean(matrix: Floats, cap: float, polls: int, devices: int) -> Floats:
     """Each polls × devices patch's mean, of values that count as `cap` at most."""
 
-    def fold(block: Floats) -> Floats:
-        return across(np.add, down(np.add, block, polls), devices)
-
     def patches(rows: slice) -> Floats:
-        block = np.minimum(matrix[rows.start * polls : rows.stop * polls], caps)
-        total, count = fold(block), counts[rows]
-        if np.isnan(total).any():
-            total, count = fold(np.fmax(block, 0 * caps)), count - fold(np.isnan(block) * 1.0)
-        return ratio(total, count)
+        block = capped(matrix[rows.start * polls : rows.stop * polls], cap)
+        return _means(block, counts[rows], polls, devices)
 
-    caps, counts = np.full(matrix.shape[1], cap, matrix.dtype), _counts(matrix, polls, devices)
+    counts = _counts(matrix, polls, devices)
     return np.vstack(in_blocks(patches, len(counts), polls * matrix.shape[1]))
 
 
@@ -141,6 +134,17 @@ def covered_share(
     changes = np.bincount(cell, (signed * (1 - before)).ravel(), layers * width)
     changes += np.bincount(cell + 1, (signed * before).ravel(), layers * width)
     return changes.reshape(layers, width).cumsum(axis=1)[:, :-1].round(9)
+
+
+def _means(block: Floats, counts: Floats, polls: int, devices: int) -> Floats:
+    """`counts` says how many cells each patch holds, missing or not."""
+    if np.isnan(block.max()):
+        block, missing = block.copy(), np.flatnonzero(np.isnan(block))
+        block.put(missing, 0)
+        row, column = divided(missing, block.shape[1])
+        patch = row // polls * counts.shape[1] + column // devices
+        counts = counts - np.bincount(patch, minlength=counts.size).reshape(counts.shape)
+    return ratio(across(np.add, down(np.add, block, polls), devices), counts)
 
 
 def _counts(matrix: Floats, polls: int, devices: int) -> Floats:

@@ -38,10 +38,9 @@ def lay_out(rows: Rows, placed: Placement, gpus: int = 0) -> Grid:
             f"{count(placed.repeats, 'row')} repeated a device and time, and each such sample "
             "counts once. If they are different GPUs, add a group column that tells them apart."
         )
-    first_s, last_s = (
-        np.minimum.accumulate(first_s[::-1])[::-1].copy(),
-        np.maximum.accumulate(last_s),
-    )
+    if (placed.extents_s[:, 1:] < placed.extents_s[:, :-1]).any():
+        first_s = np.minimum.accumulate(first_s[::-1])[::-1].copy()
+        last_s = np.maximum.accumulate(last_s)
     last_period_s = period_s and float(paces(first_s[~placed.spare], period_s)[-1])
     return Grid(
         fleet=placed.fleet,

@@ -2,6 +2,7 @@
 
 import calendar
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -71,8 +72,9 @@ class Clock:
         """A moment as the card's axis gives it: `4:00`, or `Mar 2 14:05:00` in a long window."""
         if not (isinstance(self.origin, pd.Timestamp) and self.is_dated(window_s)):
             return position(seconds, window_s)
-        # A card words thousands of these, and Timedelta and strftime take eight times as long.
-        at = pd.Timestamp(self.origin.value + round(seconds * 1e9), tz=self.origin.tz)
+        # A card words thousands of these, and Timestamp and strftime take ten times as long.
+        epoch_s = (self.origin.value + round(seconds * 1e9)) // 10**9
+        at = datetime.fromtimestamp(epoch_s, self.origin.tzinfo or UTC)
         return f"{MONTHS[at.month - 1]} {at.day} {at.hour:02}:{at.minute:02}:{at.second:02}"
 
     def instants(self, seconds: Floats) -> pd.Index:
@@ -126,15 +128,20 @@ class Times:
     def __getitem__(self, rows: slice | Ints) -> Floats:
         return self.seconds(self.ticks[rows])
 
+    def scaled(self, rows: slice, per_s: float) -> Floats:
+        """These rows' seconds times `per_s`, in fewer passes."""
+        since = (self.ticks[rows] - self.first_tick).astype(float, copy=False)
+        return np.multiply(since, per_s / self.per_s, out=since)
+
     def seconds(self, ticks: NDArray[Any]) -> Floats:
         return (ticks - self.first_tick) / self.per_s
 
 
 def ticks(times: pd.Series) -> tuple[NDArray[Any], float]:
     """Times as plain numbers, with no copy, and how many of those make a second."""
-    if not pd.api.types.is_datetime64_any_dtype(times):
+    if times.dtype.kind != "M":
         return times.to_numpy(float), 1
-    unit = times.dt.unit
+    unit = _dates(times).unit
     numbers = times.to_numpy(f"datetime64[{unit}]").view(np.int64)
     return numbers, np.timedelta64(1, "s") / np.timedelta64(1, unit)
 
@@ -142,5 +149,9 @@ def ticks(times: pd.Series) -> tuple[NDArray[Any], float]:
 def _instant(tick: Any, times: pd.Series) -> Instant:
     if times.dtype.kind != "M":
         return float(tick)
-    moment = pd.Timestamp(tick.view(f"datetime64[{times.dt.unit}]"))
-    return moment.tz_localize("UTC").tz_convert(times.dt.tz) if times.dt.tz else moment
+    return pd.Timestamp(int(tick), unit=_dates(times).unit, tz=_dates(times).tz)
+
+
+def _dates(times: pd.Series) -> Any:
+    """What knows their unit and zone. `.dt` builds an index, which a thousand jobs would feel."""
+    return times.array if isinstance(times.array, pd.arrays.DatetimeArray) else times.dt

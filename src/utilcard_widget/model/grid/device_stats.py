@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from ...core.arrays import Bools, Floats, Ints, highest, per_column, ratio
-from ...core.blocks import BLOCK_CELLS, BLOCKS_PER_THREAD, THREADS, in_blocks
+from ...core.arrays import Bools, Floats, Ints, capped, highest, per_column, ratio
+from ...core.blocks import BLOCK_CELLS, folded, in_blocks
 from ...errors import TelemetryError
 from .grid import Grid
 
@@ -66,39 +65,23 @@ def column_sums(
     """The sum and the number of the `chosen` values present in each column, each at most `cap`."""
 
     def totals(rows: slice) -> tuple[Floats, Ints]:
-        block = matrix[rows] if cap is None else np.minimum(matrix[rows], cap)
+        block = matrix[rows] if cap is None else capped(matrix[rows], cap)
         if chosen is not None and not chosen[rows].all():
             block = np.where(chosen[rows], block, np.nan)
         return _sums(block)[:2]
 
-    sums, counts = _by_blocks(totals, matrix, np.add, np.add)
+    sums, counts = folded(totals, *matrix.shape, np.add, np.add)
     return sums, counts
-
-
-def _by_blocks(work: Callable[[slice], Any], matrix: Floats, *combines: np.ufunc) -> Any:
-    """What `work` gives for each block of rows, combined while it is still in the cache."""
-    step = max(2 * BLOCK_CELLS // max(matrix.shape[1], 1), 1)
-    blocks = [slice(at, at + step) for at in range(0, max(len(matrix), 1), step)]
-
-    def combined(ours: Any, theirs: Any) -> Any:
-        return [each(a, b, out=a) for each, a, b in zip(combines, ours, theirs, strict=True)]
-
-    def share(some: slice) -> Any:
-        return reduce(combined, map(work, blocks[some]))
-
-    each = max(len(blocks) // (THREADS * BLOCKS_PER_THREAD), 1)
-    return reduce(combined, in_blocks(share, len(blocks), BLOCK_CELLS // each))
 
 
 def _sums(block: Floats) -> tuple[Floats, Ints, Floats]:
     """Each column's sum and number of values, and the block with 0 for what is missing."""
-    sums, counts = per_column(np.add, block, float), np.full(block.shape[1], len(block))
-    if not np.isnan(sums).any():
-        return sums, counts, block
-    missing = np.flatnonzero(np.isnan(block))
-    block = block.copy()
-    block.put(missing, 0)
-    counts -= np.bincount(missing % block.shape[1], minlength=len(counts))
+    counts = np.full(block.shape[1], len(block))
+    if np.isnan(block.max(initial=0)):
+        missing = np.isnan(block)
+        counts -= per_column(np.add, missing.view(np.uint8), np.min_scalar_type(len(block)))
+        block = block.copy()
+        block.put(np.flatnonzero(missing), 0)
     return per_column(np.add, block, float), counts, block
 
 
@@ -107,10 +90,10 @@ def _occupancy_totals(matrix: Floats) -> tuple[Floats, Floats, Ints, Floats]:
 
     def totals(rows: slice) -> tuple[Floats, Floats, Ints, Floats]:
         sums, counts, block = _sums(matrix[rows])
-        fed = per_column(np.add, np.minimum(block, FED_PCT), float)
+        fed = per_column(np.add, capped(block, FED_PCT), float)
         return sums, fed, counts, highest(matrix[rows], axis=0)
 
-    sums, fed, counts, peaks = _by_blocks(totals, matrix, np.add, np.add, np.add, np.fmax)
+    sums, fed, counts, peaks = folded(totals, *matrix.shape, np.add, np.add, np.add, np.fmax)
     return sums, fed, counts, peaks
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ...core.arrays import Bools, Ints
-from ...core.blocks import distinct, filled, index_type, renumber
+from ...core.blocks import Computed, distinct, filled, renumbered
+from ...core.frames import coded
 from ...core.wording import listing
 
 NO_LABEL = "(none)"
@@ -100,8 +101,7 @@ def identify(samples: pd.DataFrame) -> tuple[Fleet, Ints]:
         if group.min() < 0:
             group, groups = np.where(group < 0, len(groups), group), [*groups, NO_LABEL]
     bound = max(1, len(groups)) * len(devices)
-    kind = index_type(bound)
-    pair = filled(lambda at: group[at].astype(kind) * len(devices) + device[at], len(group), kind)
+    pair = Computed(lambda at: group[at].astype(np.intp) * len(devices) + device[at], len(samples))
     pairs = distinct(pair, bound)
     group_at, device_at = np.divmod(pairs, len(devices))
     group_rank = _natural_ranks(groups or [""])[group_at]
@@ -112,12 +112,13 @@ def identify(samples: pd.DataFrame) -> tuple[Fleet, Ints]:
         groups=[groups[at] for at in present.tolist()] if groups else [],
         group_of=group_of,
     )
-    return fleet, renumber(pair, pairs, np.argsort(order))
+    column = renumbered(pair, pairs, np.argsort(order))
+    return fleet, filled(column.__getitem__, len(samples), np.int32)
 
 
 def _codes(labels: pd.Series) -> tuple[Ints, list[str]]:
-    categorical = pd.Categorical(labels.array, copy=False)
-    return categorical.codes, categorical.categories.astype(str).to_numpy(object).tolist()
+    categorical = coded(labels)
+    return categorical.codes, [*map(str, categorical.categories.tolist())]
 
 
 def _natural_ranks(names: list[str]) -> Ints:

@@ -11,6 +11,7 @@ from .clock import Clock
 from .fleet import Fleet
 from .lazy import Lazy
 from .pace import paces
+from .runs import Runs
 
 TOLERANCE_S = 1e-9
 """Rounding must not move a sample across a boundary: 0.1 + 0.2 is the sample at 0.3."""
@@ -53,6 +54,11 @@ class Grid:
     @property
     def occupancy(self) -> Floats:
         return self.signals[self.metric]
+
+    @cached_property
+    def missing(self) -> Runs:
+        """The cells with no occupancy, as `Runs.down` places them."""
+        return Runs.down(np.isnan(self.occupancy))
 
     def moment(self, seconds: float) -> str:
         return self.clock.worded(seconds, self.duration_s or 0.0)

@@ -9,12 +9,13 @@ import pandas as pd
 from numpy.typing import DTypeLike, NDArray
 
 from ...core.arrays import Bools, Floats, Index, Ints, ranges
-from ...core.blocks import filled, in_blocks, overwritten, positions_of
+from ...core.blocks import Computed, Numbers, filled, in_blocks, positions_of
+from ...core.frames import coded
 from ...core.run import first_cycle
 from ...errors import TelemetryError
 from .clock import Clock, Times, ticks
 from .fleet import Fleet, identify
-from .polls import gaps, gauged, in_own_polls, poll_numbers
+from .polls import Gaps, gaps_of, gauged, in_own_polls, poll_numbers
 from .rows import Rows, Some
 
 MAX_CELLS = 500_000_000
@@ -69,7 +70,7 @@ def forced(rows: Rows, period_s: float | None = None) -> Placement:
 
 def period_of(rows: Rows) -> float | None:
     fleet, column = rows.devices
-    return _period_s(gaps(rows.times, column, len(fleet)))
+    return gaps_of(rows.times, column, len(fleet)).period_s or None
 
 
 def thinned(rows: Rows) -> Placement:
@@ -78,10 +79,13 @@ def thinned(rows: Rows) -> Placement:
     bins = max(FEWEST_BINS, max(SMALL_CELLS, len(rows)) // len(fleet))
     period_s = max(time_s.latest_s / bins, period_of(rows) or 1.0)
     poll, polled = pd.factorize((time_s[:] / period_s).astype(int), sort=True)
-    source = positions_of(poll * len(fleet) + column, len(polled) * len(fleet))
+    cell = poll * len(fleet) + column
+    source = positions_of(cell, len(polled) * len(fleet))
 
     def place(values: NDArray[Any], empty: float, combine: str) -> NDArray[Any]:
-        return _gathered(values.take, source, empty, values.dtype).reshape(-1, len(fleet))
+        return _gathered(values, source, _holes(source), empty, values.dtype).reshape(
+            -1, len(fleet)
+        )
 
     return Placement(
         fleet=fleet,
@@ -101,7 +105,7 @@ def _cyclic(samples: pd.DataFrame) -> Placement | None:
     if len(samples) % width or len(samples) == width:
         return None
     for name in {"device", "group"}.intersection(samples.columns):
-        codes = pd.Categorical(samples[name].array, copy=False).codes
+        codes = coded(samples[name]).codes
         if not _repeats(codes.reshape(-1, width)):
             return None
     fleet, column_of = identify(samples.iloc[:width])
@@ -111,8 +115,9 @@ def _cyclic(samples: pd.DataFrame) -> Placement | None:
     ends = _row_extents(moments.__getitem__, *moments.shape)
     times = Times.of(samples["time"], (ends[0].min(), ends[1].max()))
     extents_s = times.seconds(ends)
-    gaps_s = np.diff(times.seconds(moments[:, order[gauged(len(samples), width)]]), axis=0)
-    if gaps_s.min() <= 0 or not in_own_polls(moments, times, extents_s, gaps_s.ravel()):
+    gauges = np.diff(moments.T[order[gauged(len(samples), width)]]).astype(float, copy=False)
+    gaps = Gaps(np.divide(gauges, times.per_s, out=gauges).ravel())
+    if gaps.seconds.min() <= 0 or not in_own_polls(moments, times, extents_s, gaps):
         return None
     in_order = np.array_equal(order, np.arange(width))
 
@@ -126,7 +131,7 @@ def _cyclic(samples: pd.DataFrame) -> Placement | None:
     return Placement(
         fleet=fleet,
         clock=times.clock,
-        period_s=_period_s(gaps_s),
+        period_s=gaps.period_s,
         extents_s=extents_s,
         cell_times=None if np.array_equal(*ends) else cell_times,
         spare=np.zeros(len(moments), bool),
@@ -156,31 +161,29 @@ def _scattered(samples: Rows, usual_s: float | None, emptiest: int) -> Placement
     fleet, column = samples.devices
     time_s, width = samples.times, len(fleet)
     most_cells = min(MAX_CELLS, max(SMALL_CELLS, emptiest * len(samples)))
-    gaps_s = gaps(time_s, column, width)
-    period_s = _period_s(gaps_s)
-    poll: Ints
-    if period_s is None:
-        poll, polls = np.zeros(len(samples), np.int32), 1
-    elif time_s.latest_s > MAX_PERIODS * period_s:
+    gaps = gaps_of(time_s, column, width)
+    period_s = gaps.period_s
+    if period_s and time_s.latest_s > MAX_PERIODS * period_s:
         raise TelemetryError(f"time has a period of {period_s:g} s, too fine for its window.")
-    else:
-        poll, polls = poll_numbers(time_s, column, width, gaps_s)
+    poll, polls = poll_numbers(time_s, column, width, gaps)
     if polls * width > most_cells:
         return None
 
-    cell = overwritten(poll, lambda block: poll[block] * width + column[block])
-    spare, repeated = np.zeros(polls, bool), np.empty(0, int)
+    cell: Numbers = Computed(lambda at: poll[at] * width + column[at], len(samples))
     source = positions_of(cell, polls * width)
-    if sum(in_blocks(lambda at: np.count_nonzero(source[at] >= 0), len(source))) < len(samples):
-        cell, spare, repeated = _make_room(cell, time_s[:], polls, width)
+    spare, holes = np.zeros(polls, bool), _holes(source)
+    repeated: Ints = np.empty(0, int)
+    shared_cell = repeated
+    if len(source) - len(holes) < len(samples):
+        cell, spare, repeated = _make_room(cell[:], time_s[:], polls, width)
         if len(spare) * width > most_cells:
             return None
         source = positions_of(cell, len(spare) * width)
-    shared_cell = cell[repeated]
+        holes, shared_cell = _holes(source), cell[repeated]
 
     def place(values: NDArray[Any], empty: float, combine: str) -> NDArray[Any]:
         narrow = values.dtype == np.float64 and len(source) > NARROW_CELLS
-        cells = _gathered(values.take, source, empty, np.float32 if narrow else values.dtype)
+        cells = _gathered(values, source, holes, empty, np.float32 if narrow else values.dtype)
         if len(repeated):
             merged = pd.Series(values[repeated]).groupby(shared_cell).agg(combine)
             cells[merged.index] = merged.to_numpy(cells.dtype)
@@ -193,7 +196,7 @@ def _scattered(samples: Rows, usual_s: float | None, emptiest: int) -> Placement
         held = rows[polls].astype(np.intp)
         if held.min() < 0:
             np.copyto(held, held.max(axis=1, keepdims=True), where=held < 0)
-        return time_s.ticks.take(held)
+        return time_s.ticks.take(held, mode="wrap")
 
     def cell_times(polls: Index, columns: Index) -> Floats:
         held = rows[polls, columns]
@@ -213,19 +216,19 @@ def _scattered(samples: Rows, usual_s: float | None, emptiest: int) -> Placement
     )
 
 
+def _holes(source: Ints) -> Ints:
+    """The cells that no sample goes to."""
+    return np.concatenate(
+        in_blocks(lambda at: at.start + np.flatnonzero(source[at] < 0), len(source))
+    )
+
+
 def _gathered(
-    take: Callable[[Ints], NDArray[Any]], source: Ints, empty: float, dtype: DTypeLike
+    values: NDArray[Any], source: Ints, holes: Ints, empty: float, dtype: DTypeLike
 ) -> NDArray[Any]:
-    def part(block: slice) -> NDArray[Any]:
-        values = take(source[block].astype(np.intp))
-        values[np.flatnonzero(source[block] < 0)] = empty
-        return values
-
-    return filled(part, len(source), dtype)
-
-
-def _period_s(gaps_s: Floats) -> float | None:
-    return float(f"{np.median(gaps_s):.12g}") if len(gaps_s) else None
+    cells = filled(lambda block: values.take(source[block], mode="clip"), len(source), dtype)
+    cells[holes] = empty
+    return cells
 
 
 def _make_room(cell: Ints, time_s: Floats, polls: int, width: int) -> tuple[Ints, Bools, Ints]:

@@ -1,20 +1,14 @@
 """Finding the sampling period, and which poll of the fleet each sample belongs to."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...core.arrays import Floats, Ints
-from ...core.blocks import (
-    BLOCK_CELLS,
-    distinct,
-    filled,
-    in_blocks,
-    index_type,
-    overwritten,
-    renumber,
-)
+from ...core.blocks import BLOCK_CELLS, Computed, Numbers, distinct, in_blocks, renumbered
 from .clock import Times
 
 EXACT_SAMPLES, GAPS_WANTED = 500_000, 60_000
@@ -32,69 +26,83 @@ def gauged(samples: int, devices: int) -> slice:
     return slice(None, None, stride if samples > EXACT_SAMPLES else 1)
 
 
-def gaps(time_s: Times, column: Ints, devices: int) -> Floats:
-    """The gaps between one device's consecutive samples."""
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """The gaps between one device's consecutive samples, device after device."""
+
+    seconds: Floats
+
+    @cached_property
+    def period_s(self) -> float:
+        """0 where there are none."""
+        exact = len(self.seconds) <= EXACT_SAMPLES
+        some = self.seconds if exact else self.seconds[:: len(self.seconds) // GAPS_WANTED | 1]
+        return float(f"{np.median(some):.12g}") if len(some) else 0.0
+
+    @cached_property
+    def step_s(self) -> float:
+        """The mean of the ordinary gaps follows a drifting logger better than their median does."""
+        ordinary = self.seconds[np.abs(self.seconds - self.period_s) < self.period_s / 2]
+        return float(ordinary.mean()) if len(ordinary) else self.period_s
+
+
+def gaps_of(times: Times, column: Ints, devices: int) -> Gaps:
     chosen = np.zeros(devices, bool)
-    chosen[gauged(len(time_s), devices)] = True
-    if not chosen.all():
-        picked = np.concatenate(
-            in_blocks(lambda at: at.start + np.flatnonzero(chosen.take(column[at])), len(column))
-        )
-        if len(found := _all_gaps(time_s[picked], column[picked], devices)):
-            return found
-    return _all_gaps(time_s[:], column, devices)
+    chosen[gauged(len(times), devices)] = True
+
+    def picked(rows: slice) -> Ints:
+        return rows.start + np.flatnonzero(chosen.take(column[rows], mode="wrap"))
+
+    def among(rows: Ints | slice) -> Floats:
+        moments, own = times.ticks[rows], column[rows].astype(np.min_scalar_type(devices))
+        if (moments[1:] < moments[:-1]).any():  # Two sorts are twice as fast as one lexsort.
+            order = np.argsort(moments)
+            moments, own = moments[order], own[order]
+        order = np.argsort(own, kind="stable")
+        steps = np.diff(moments[order])
+        return steps[(np.diff(own[order]) == 0) & (steps > 0)] / times.per_s
+
+    found = among(slice(0) if chosen.all() else np.concatenate(in_blocks(picked, len(column))))
+    return Gaps(found if len(found) else among(slice(None)))
 
 
-def _all_gaps(time_s: Floats, column: Ints, devices: int) -> Floats:
-    order = np.argsort(time_s)  # Two sorts like these are twice as fast as one lexsort.
-    order = order[np.argsort(column[order].astype(np.min_scalar_type(devices)), kind="stable")]
-    steps = np.diff(time_s[order])
-    return steps[(np.diff(column[order]) == 0) & (steps > 0)]
-
-
-def poll_numbers(time_s: Times, column: Ints, devices: int, gaps_s: Floats) -> tuple[Ints, int]:
+def poll_numbers(times: Times, column: Ints, devices: int, gaps: Gaps) -> tuple[Numbers, int]:
     """Each sample's poll, counted from 0 with none left empty, and how many polls there are."""
-    if devices == 1:
-        moments, rank = np.unique(time_s[:], return_inverse=True)
+    if devices == 1 or not gaps.period_s:  # One device's samples are a poll each; a snapshot, one.
+        moments, rank = np.unique(times.ticks * bool(gaps.period_s), return_inverse=True)
         return rank, len(moments)
-    period_s, rows = float(np.median(gaps_s)), len(time_s)
-    per_s = BINS_PER_PERIOD / period_s
-    bound = int(time_s.latest_s * per_s) + BINS_PER_PERIOD
-    fine = filled(lambda block: time_s[block] * per_s, rows, index_type(bound))
+    per_s = BINS_PER_PERIOD / gaps.period_s
+    bound = int(times.latest_s * per_s) + BINS_PER_PERIOD
+    fine = Computed(lambda rows: times.scaled(rows, per_s).astype(np.intp), len(times))
     bins = distinct(fine, bound)
     opens = np.diff(bins, prepend=-BINS_BETWEEN_POLLS) >= BINS_BETWEEN_POLLS
     if _are_polls(first_bin=bins[opens], last_bin=bins[np.roll(opens, -1)]):
-        return renumber(fine, bins, np.cumsum(opens) - 1), int(opens.sum())
-    step_s = _step_s(gaps_s)
-    half_on = 0.5 - _phases(time_s, column, devices, step_s)
-    slot = overwritten(fine, lambda at: time_s[at] / step_s + half_on.take(column[at]))
-    slots = distinct(slot, bound)
-    return renumber(slot, slots, np.arange(len(slots))), len(slots)
+        return renumbered(fine, bins, np.cumsum(opens) - 1), int(opens.sum())
+    half_on = 0.5 - _phases(times, column, devices, gaps.step_s)
+
+    def nearest(rows: slice) -> Ints:
+        return (times.scaled(rows, 1 / gaps.step_s) + half_on.take(column[rows])).astype(np.intp)
+
+    slots = distinct(slot := Computed(nearest, len(times)), bound)
+    return renumbered(slot, slots, np.arange(len(slots))), len(slots)
 
 
-def in_own_polls(moments: NDArray[Any], times: Times, extents_s: Floats, gaps_s: Floats) -> bool:
+def in_own_polls(moments: NDArray[Any], times: Times, extents_s: Floats, gaps: Gaps) -> bool:
     """Whether `poll_numbers` would make a poll of each row of these polls × devices ticks."""
-    period_s, (first_s, last_s) = float(np.median(gaps_s)), extents_s
+    period_s, (first_s, last_s) = gaps.period_s, extents_s
     if (first_s[1:] - last_s[:-1]).min() > period_s / 2 and np.diff(first_s).min() > 0.7 * period_s:
         return True
-    step_s, opening_s = _step_s(gaps_s), times.seconds(moments[0])
-    if np.abs(_cut(opening_s / step_s) - opening_s / step_s).max() > 1e-6:
+    step, opening = gaps.step_s * times.per_s, times.seconds(moments[0]) / gaps.step_s
+    if np.abs(_cut(opening) - opening).max() > 1e-6:
         return False
+    due = np.arange(len(moments)) * step
 
     def on_time(polls: slice) -> bool:
         since = moments[polls] - moments[0]
-        due = np.arange(len(moments))[polls] * step_s * times.per_s
-        off = np.maximum(since.max(axis=1) - due, due - since.min(axis=1))
-        return bool(off.max() < step_s * times.per_s / 2)
+        off = np.maximum(since.max(axis=1) - due[polls], due[polls] - since.min(axis=1))
+        return bool(off.max() < step / 2)
 
     return all(in_blocks(on_time, *moments.shape))
-
-
-def _step_s(gaps_s: Floats) -> float:
-    """The mean of the ordinary gaps follows a drifting logger better than their median does."""
-    period_s = float(np.median(gaps_s))
-    ordinary = gaps_s[np.abs(gaps_s - period_s) < period_s / 2]
-    return float(ordinary.mean()) if len(ordinary) else period_s
 
 
 def _are_polls(first_bin: Ints, last_bin: Ints) -> bool:
@@ -104,12 +112,12 @@ def _are_polls(first_bin: Ints, last_bin: Ints) -> bool:
     return bool(widths.max() < 3 and (widths > 1).sum() + too_close.sum() <= 0.05 * len(widths))
 
 
-def _phases(time_s: Times, column: Ints, devices: int, step_s: float) -> Floats:
+def _phases(times: Times, column: Ints, devices: int, step_s: float) -> Floats:
     """How far into a period each device samples."""
     first = np.full(devices, np.inf)
     for start in range(0, len(column), BLOCK_CELLS):  # No threads: all blocks write to `first`.
         block = slice(start, start + BLOCK_CELLS)
-        np.minimum.at(first, column[block], time_s[block])
+        np.minimum.at(first, column[block], times[block])
     return _cut(first / step_s)
 
 

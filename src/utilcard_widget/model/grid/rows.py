@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ...core.arrays import Floats, Ints
+from ...core.blocks import in_blocks
+from ...core.frames import coded
 from ...core.run import LABELS, MEASUREMENTS, OCCUPANCY
 from .clock import Times
 from .fleet import Fleet, identify
@@ -108,13 +110,13 @@ def _numbers(samples: pd.DataFrame, name: str) -> Floats:
     column = samples[name]
     plain = column.dtype in (np.float32, np.float64)
     values = column.to_numpy() if plain else column.to_numpy(float, na_value=np.nan)
-    if name not in _CHECKED and np.isinf(values).any():
+    if name not in _CHECKED and any(in_blocks(lambda at: np.isinf(values[at]).any(), len(values))):
         return np.where(np.isinf(values), np.nan, values)
     return values
 
 
 def _codes(samples: pd.DataFrame, name: str) -> tuple[Ints, list[str]]:
-    labels = pd.Categorical(samples[name].array, copy=False)
+    labels = coded(samples[name])
     return labels.codes, [*map(label_text, labels.categories.tolist())]
 
 

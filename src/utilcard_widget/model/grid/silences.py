@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.arrays import Bools, Floats, Ints
+from ...core.arrays import Floats, Ints, divided
 from ...core.intervals import Intervals
 from ...core.run import SILENT_PERIODS
 from .grid import TOLERANCE_S, Grid
 from .pace import STEADY_GAPS, paces
+from .runs import NO_RUNS, Runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,27 +44,16 @@ def silences(grid: Grid, samples: Ints) -> Silences:
 
 def _stretches(grid: Grid, samples: Ints, period_s: float) -> tuple[Ints, Floats, Floats]:
     """Runs of adjacent rows with a reading in each: their columns, first and last times."""
-    rows, width = grid.occupancy.shape
-    columns = np.arange(width)
+    rows, columns = len(grid.row_s), np.arange(len(grid.fleet))
     limit_s = SILENT_PERIODS * period_s + TOLERANCE_S
-    far = np.flatnonzero(grid.row_end_s[1:] - grid.row_s[:-1] > limit_s)
-    apart = (
-        grid.times_at(far[:, None] + 1, columns) - grid.times_at(far[:, None], columns) > limit_s
-    )
-    if not apart.any() and (samples == rows).all():
-        return columns, *(grid.times_at(np.full(width, row), columns) for row in (0, rows - 1))  # type: ignore[return-value]
-    present = ~np.isnan(grid.occupancy)
-    linked = np.zeros((rows + 1, width), bool)
-    np.logical_and(present[:-1], present[1:], out=linked[1:-1])
-    linked[far + 1] &= ~apart
-
-    def by_column(cells: Bools) -> tuple[Ints, Floats]:
-        row, column = np.divmod(np.flatnonzero(cells), width)
-        order = np.argsort(column.astype(np.min_scalar_type(width)), kind="stable")
-        return column[order], grid.times_at(row, column)[order]
-
-    column, first_s = by_column(present > linked[:-1])
-    return column, first_s, by_column(present > linked[1:])[1]
+    far = np.flatnonzero(grid.row_end_s[1:] - grid.row_s[:-1] > limit_s)[:, None]
+    apart = grid.times_at(far + 1, columns) - grid.times_at(far, columns) > limit_s
+    lanes = columns * (rows + 1)
+    cuts = (lanes + far + 1).T[np.broadcast_to(apart, (len(far), len(columns))).T]
+    read = Runs(lanes, lanes + rows) - (grid.missing if (samples < rows).any() else NO_RUNS)
+    read -= Runs(cuts, cuts)
+    column, first = divided(read.start, rows + 1)
+    return column, grid.times_at(first, column), grid.times_at(first + read.length - 1, column)
 
 
 def _own_periods(column: Ints, first_s: Floats, last_s: Floats, period_s: float) -> Floats:

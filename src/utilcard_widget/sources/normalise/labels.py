@@ -1,7 +1,6 @@
 """Labels as categories. On a large frame, hashing their strings is the costliest step."""
 
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,10 +11,13 @@ from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 
 from ...core.arrays import Ints
-from ...core.blocks import index_type, positions_of
+from ...core.blocks import BLOCK_CELLS, in_blocks, index_type, positions_of
 from ...core.run import LABELS, Run, first_cycle
 from ...core.wording import count
 from .numbers import by_row, distinct, is_coded
+
+FEWEST_CYCLES = 64
+"""In a block of rows, of which one is hashed if the others repeat it."""
 
 
 def encode_labels(run: Run) -> Run:
@@ -29,11 +31,9 @@ def encoded(samples: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         return samples
     if plain := [name for name in LABELS if name in samples and not is_coded(samples[name])]:
         cycle = first_cycle(samples)
-        with ThreadPoolExecutor() as pool:
-            coded = [*pool.map(lambda labels: _encode(labels, cycle), [samples[n] for n in plain])]
         samples = samples.copy(deep=False)
-        for name, labels in zip(plain, coded, strict=True):
-            samples[name] = pd.Series(labels, index=samples.index, copy=False)
+        for name in plain:
+            samples[name] = pd.Series(_encode(samples[name], cycle), samples.index, copy=False)
     if (codes := distinct(samples["device"])[0]).min() < 0:
         notes.append(f"Skipped {count(int((codes < 0).sum()), 'row')} without a device.")
         return samples[codes >= 0]
@@ -75,14 +75,26 @@ def spread(few: pd.Series, keys: Ints, index: pd.Index) -> pd.Series:
 
 
 def _encode(labels: pd.Series, cycle: int) -> pd.Categorical:
-    values = labels.array
-    # A log lists its devices in the same order at every poll: then one cycle says it all.
-    if _repeats(values, cycle):
-        codes, names = _factorize(values[:cycle])
-        codes = np.tile(codes, -(-len(labels) // cycle))[: len(labels)]
-    else:
-        codes, names = _factorize(values)
-    return pd.Categorical.from_codes(codes, pd.Index(names), validate=False)
+    values, step = labels.array, cycle * max(FEWEST_CYCLES, 2 * BLOCK_CELLS // cycle)
+
+    def hashed(rows: slice) -> tuple[NDArray[Any], Any]:
+        # A log lists its devices in the same order at every poll: then one cycle says it all.
+        block = values[rows]
+        return _factorize(block[:cycle] if _repeats(block, cycle) else block)
+
+    own_codes, own_names = zip(*in_blocks(hashed, len(values), step=step), strict=True)
+    recoded, names = pd.Index(own_names[0]).append([*map(pd.Index, own_names[1:])]).factorize()
+    tables = np.split(recoded, np.cumsum([*map(len, own_names)]))
+    codes = np.empty(len(values), np.min_scalar_type(-len(names) - 2))
+
+    def recode(rows: slice) -> None:
+        own, table = own_codes[rows.start // step], tables[rows.start // step]
+        if not np.array_equal(table, np.arange(len(table))):
+            own = np.append(table, -1).astype(codes.dtype).take(own, mode="wrap")
+        codes[rows] = np.tile(own, -(-len(codes[rows]) // len(own)))[: len(codes[rows])]
+
+    in_blocks(recode, len(values), step=step)
+    return pd.Categorical.from_codes(codes, names, validate=False)
 
 
 def _repeats(values: Any, cycle: int) -> bool:
@@ -92,7 +104,7 @@ def _repeats(values: Any, cycle: int) -> bool:
     with suppress(TypeError):  # pd.NA is neither equal nor unequal.
         later, earlier = objects[cycle:], objects[:-cycle]
         # The first rows alone show most logs that do not repeat.
-        return all(np.array_equal(later[:rows], earlier[:rows]) for rows in (100_000, None))
+        return all(np.array_equal(later[:rows], earlier[:rows]) for rows in (2_000, None))
     return False
 
 

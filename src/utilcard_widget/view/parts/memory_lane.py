@@ -7,7 +7,7 @@ import numpy as np
 from ...core.arrays import Floats, highest, known
 from ...core.wording import count
 from ...model.window import Window
-from ..downsample import Columns, across, down, lowest_and_highest
+from ..downsample import Columns, extremes
 from ..export import Payload
 from ..viewport import Viewport
 from .rows import noun
@@ -30,27 +30,21 @@ def memory(window: Window, viewport: Viewport, columns: Columns) -> Payload | No
     banded = len(drawn) > MOST_LINES
     if banded:
         drawn = np.argsort(-peaks_gb, kind="stable")[: MOST_LINES - 1]
-    matrix = columns.grid.signals["memory_gb"]
+    matrix = columns.grid.signals["memory_gb"][columns.polls]
 
-    def per_column(combine: np.ufunc, series: Floats) -> Floats:
-        return down(combine, series[columns.polls], columns.size).astype("<f4")
+    def folded(devices: slice, *ends: np.ufunc) -> Floats:
+        return extremes(matrix[:, devices], columns.size, *ends).astype("<f4")
 
     groups = [slice(bounds[group], bounds[group + 1]) for group in drawn]
-    lanes = [across(np.fmax, matrix[:, group], group.stop - group.start) for group in groups]
-    lines = [
-        {"gb": per_column(np.fmax, lane), **_peak(window, group)}
-        for group, lane in zip(groups, lanes, strict=True)
-    ]
+    lanes = [folded(group, np.fmax)[0] for group in groups]
+    lines = [{"gb": gb, **_peak(window, group)} for group, gb in zip(groups, lanes, strict=True)]
     band = None
     if banded:
-        low_gb, high_gb = lowest_and_highest(matrix[:, shown])
+        low_gb, high_gb = folded(shown, np.fmin, np.fmax)
         lanes.append(low_gb)
-        band = {
-            "label": f"range of {count(shown.stop - shown.start, noun(window))}",
-            "low_gb": per_column(np.fmin, low_gb),
-            "high_gb": per_column(np.fmax, high_gb),
-        }
-    lowest_gb = float(np.fmin.reduce(np.hstack(lanes), axis=None, initial=highest(peaks_gb)))
+        label = f"range of {count(shown.stop - shown.start, noun(window))}"
+        band = {"label": label, "low_gb": low_gb, "high_gb": high_gb}
+    lowest_gb = float(np.fmin.reduce(lanes, axis=None, initial=highest(peaks_gb)))
     ticks = _ticks(lowest_gb, float(highest(peaks_gb)), known(highest(stats.ceiling_gb[shown])))
     each = f"highest {noun(window)}{' per group' if len(fleet.groups) > 1 else ''}"
     floor = f"axis starts at {ticks[0]['label']}"

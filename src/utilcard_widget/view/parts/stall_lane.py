@@ -89,7 +89,7 @@ def covered(window: Window, scope_of: Ints) -> list[str | None]:
             return fleet.names[devices[0]]
         first, last = fleet.group_of[devices[[0, -1]]]
         place = f" of {fleet.groups[first]}" if len(fleet.groups) > 1 and first == last else ""
-        return count(len(devices), noun(window)) + place
+        return count(len(devices), noun(window)) + (place or f", from {fleet.names[devices[0]]}")
 
     names = {scope: name(window.stalls.scopes[scope]) for scope in set(scope_of.tolist())}
     return [names[scope] for scope in scope_of.tolist()]

@@ -6,8 +6,8 @@ import numpy as np
 
 from ....core.arrays import Bools, Ints
 from ...grid.fleet import AND
+from ...grid.runs import Runs, ranked
 from . import thresholds as limit
-from .runs import Runs, ranked
 from .segments import lag_polls
 from .timeline import Roll, Timeline
 

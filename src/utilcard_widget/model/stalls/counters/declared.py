@@ -5,8 +5,8 @@ import numpy as np
 from ....core.arrays import ranges
 from ....core.intervals import Intervals
 from ...grid.grid import TOLERANCE_S
+from ...grid.runs import NO_RUNS, Runs
 from ..table import Stalls
-from .runs import NO_RUNS, Runs
 from .timeline import Timeline
 
 

@@ -15,6 +15,7 @@ from ....core.run import SILENT_PERIODS
 from ...grid.device_stats import DeviceStats
 from ...grid.grid import Grid
 from ...grid.holdings import NO_HOLDINGS, Holdings
+from ...grid.runs import Runs
 from ..table import POOLED, Spans, Stalls
 from . import thresholds as limit
 from .boards import board_w
@@ -23,7 +24,6 @@ from .examine import examine, explained
 from .infer_jobs import holdings, inferred_jobs, labelled_job, with_crashed_ranks
 from .lifecycle import has_worked, phases
 from .rhythm import brief, routine
-from .runs import Runs
 from .segments import in_seconds, logged_parts, segments, split_at_turns
 from .states import states
 from .tenancy import tenancy

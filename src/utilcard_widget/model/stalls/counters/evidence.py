@@ -1,8 +1,13 @@
 """The readings behind a verdict. Each sentence speaks only of the samples that it was made from."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from ....core import causes
 from ....core.arrays import Floats, Ints, Texts
@@ -52,35 +57,54 @@ class Readings:
         return {name: float(values[row]) for name, values in self.means.items()}
 
     def worded(self, row: int, moment: Moment) -> str:
-        sentences = [f"At {moment(float(self.at_s[row]))}, {self._poll(row)}."]
-        sentences += [UNSURE] * (row in self.unsure)
-        if self.cause[row] not in (None, causes.COLLECTIVE_WAIT, causes.WAITING_ON_A_RANK):
-            sentences += [self._memory(row)]
-        if self.cause[row] == causes.HOST_SIDE_STALL:
-            sentences += [NEVER_WORKED] * all(math.isnan(v[row]) for v in self.at_work.values())
-        return " ".join(filter(None, sentences))
+        at_s, poll, remarks = self._words[row]
+        if row in self.odd:
+            who, theirs = self.odd[row]
+            did = f"read {_quoted(theirs)}" if theirs else "had stopped reporting"
+            poll = f"{listing(who)} {did}, while {poll}"
+        return f"At {moment(at_s)}, {poll}." + f" {UNSURE}" * (row in self.unsure) + remarks
 
-    def _poll(self, row: int) -> str:
-        reading = self.reading(row)
-        at_work = {name: float(values[row]) for name, values in self.at_work.items()}
-        text = f"{count(int(self.many[row]), self.noun)} read {_quoted(reading)}"
-        if any(usual > 1.5 * reading[name] for name, usual in at_work.items()):
-            text += f", against {_quoted(at_work)} at work"
-        if row not in self.odd:
-            return text
-        who, theirs = self.odd[row]
-        did = f"read {_quoted(theirs)}" if theirs else "had stopped reporting"
-        return f"{listing(who)} {did}, while {text}"
+    @cached_property
+    def _words(self) -> list[tuple[float, str, str]]:
+        """Each stall's moment, what most GPUs read then, and what is said after that."""
+        means, usual = (np.array([*each.values()]) for each in (self.means, self.at_work))
+        contrasts, unworked = (usual > 1.5 * means).any(axis=0), np.isnan(usual).all(axis=0)
+        polls = _each(self._poll, self.many, contrasts, *means.round(), *usual.round())
+        waits = {None, causes.COLLECTIVE_WAIT, causes.WAITING_ON_A_RANK}
+        memory = [f" {NO_MEMORY}"] * len(polls)
+        if self.memory_gb is not None:
+            gb = self.memory_gb
+            memory = _each(_memory, *np.where(gb < 10, gb.round(1), gb.round()))
+        remarks = (
+            held * (cause not in waits)
+            + f" {NEVER_WORKED}" * (never and cause == causes.HOST_SIDE_STALL)
+            for held, cause, never in zip(memory, self.cause, unworked.tolist(), strict=True)
+        )
+        return [*zip(self.at_s.tolist(), polls, remarks, strict=True)]
 
-    def _memory(self, row: int) -> str:
-        if self.memory_gb is None:
-            return NO_MEMORY
-        if math.isnan(self.memory_gb[:, row].sum()):
-            return ""
-        first, last = (f"{gb:.{int(gb < 10)}f} GB" for gb in self.memory_gb[:, row])
-        if first == last:
-            return f"Memory in use was {first} a GPU at its start and at its end."
-        return f"Memory in use was {first} a GPU at its start, and {last} at its end."
+    def _poll(self, many: float, contrasts: float, *values: float) -> str:
+        reading, at_work = (
+            _quoted(dict(zip(self.means, values[first:], strict=False)))
+            for first in (0, len(self.means))
+        )
+        against = f", against {at_work} at work" if contrasts else ""
+        return f"{count(int(many), self.noun)} read {reading}{against}"
+
+
+def _each(word: Callable[..., str], *columns: ArrayLike) -> list[str]:
+    """`word` of each row. Stalls come by the thousand, and most read alike."""
+    rows = np.ascontiguousarray(np.array(columns, float).T)
+    _, some, alike = np.unique(rows.view(f"V{8 * len(columns)}"), True, True)
+    return np.array([word(*row) for row in rows[some].tolist()], object)[alike.ravel()].tolist()
+
+
+def _memory(first_gb: float, last_gb: float) -> str:
+    if math.isnan(first_gb + last_gb):
+        return ""
+    first, last = (f"{gb:.{int(gb < 10)}f} GB" for gb in (first_gb, last_gb))
+    if first == last:
+        return f" Memory in use was {first} a GPU at its start and at its end."
+    return f" Memory in use was {first} a GPU at its start, and {last} at its end."
 
 
 class _Row(NamedTuple):

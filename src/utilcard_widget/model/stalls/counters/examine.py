@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....core.arrays import Bools, Floats, Ints, Texts, ascending_set
+from ...grid.runs import Runs
 from . import thresholds as limit
 from .culprit import Odd, culprit, odd_ones, ragged
 from .evidence import Reading, Readings
 from .levels import util_name
-from .runs import Runs
 from .states import rows_are_nodes
 from .timeline import Roll, Timeline
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ....core.arrays import Ints
+from ...grid.runs import alike, ranked
 from ..table import Stalls
 from . import thresholds as limit
 from .declared import covered
-from .runs import alike, ranked
 from .stops import Stops
 from .timeline import Timeline
 

@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from ....core.arrays import Bools, Ints
+from ....core.arrays import Bools, Ints, divided
 from ....core.run import SILENT_PERIODS
 from ...grid.grid import Grid
 from ...grid.holdings import Holdings
+from ...grid.runs import Runs, alike, nearest
 from ..table import Stalls
 from . import thresholds as limit
 from .in_step import in_step, skews, with_late_ranks
-from .runs import Runs, alike, nearest
 from .states import States
 from .stops import Stops
 from .tenancy import Tenancy, launch_slack, promptly
@@ -34,8 +34,7 @@ def with_crashed_ranks(grid: Grid, gpus: Tenancy, states: States) -> tuple[Tenan
     """A GPU that is let go just as others like it begin to spin is still their job's."""
     held, stride, period_s = gpus.held, len(grid.row_s) + 1, grid.period_s or 1.0
     left = np.flatnonzero(gpus.empty.holds(held.stop))
-    spins = states.spinning
-    spins = spins.joined(gpus.silent.count(spins.gaps) == spins.gaps.length)
+    spins = states.spinning.bridged(gpus.silent)
     spins = spins[spins.length > max(limit.SPLIT_S / period_s, 2)]
     if not len(left) or not len(spins):
         return gpus, states
@@ -89,7 +88,7 @@ def holdings(grid: Grid, gpus: Tenancy, teams: Teams) -> Holdings:
     members, job = teams.members[teams.job >= 0], teams.job[teams.job >= 0]
     silent, stride = gpus.silent, len(grid.row_s) + 1
     gone = silent[(silent.length > limit.LOST_POLLS) & ((silent.stop + 1) % stride == 0)]
-    column, first = np.divmod(members.start, stride)
+    column, first = divided(members.start, stride)
     stop = first + np.maximum(members.length - gone.count(members), 1)
     next_s = np.append(grid.row_s[1:], grid.duration_s or 0.0)
     prompt = next_s - grid.row_s <= SILENT_PERIODS * grid.pace_s
@@ -110,7 +109,7 @@ def _with_margins(grid: Grid, states: States, members: Runs, job: Ints) -> Runs:
     enough to show that the job began or ended here.
     """
     rows = len(grid.row_s)
-    column, first = np.divmod(members.start, rows + 1)
+    column, first = divided(members.start, rows + 1)
     lane, stop = members.start - first, first + members.length
     opened, closed = np.full(job.max() + 1, rows), np.zeros(job.max() + 1, int)
     np.minimum.at(opened, job, first)

@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, fields
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ....core.arrays import Bools, Floats, Ints, golden_steps, highest
+from ....core.arrays import Bools, Floats, Ints, divided, golden_steps, highest, quantile
 from ...grid.device_stats import HELD_GB
 from ...grid.grid import Grid
+from ...grid.runs import Runs, alike
 from . import thresholds as limit
-from .runs import Runs, alike
 
 _SAMPLE_CELLS = 1 << 15
 _SAMPLE_ROWS = (7, 511)
@@ -49,7 +48,7 @@ def util_name(grid: Grid) -> str:
 
 def levels(grid: Grid, held: Runs, board_w: Floats) -> Levels:
     """`board_w` is each column's power limit."""
-    column, first = np.divmod(held.start, len(grid.row_s) + 1)
+    column, first = divided(held.start, len(grid.row_s) + 1)
     wanted = max(min(_SAMPLE_CELLS // len(held), _SAMPLE_ROWS[1]), _SAMPLE_ROWS[0])
     spread = golden_steps(wanted)
     if wanted >= len(grid.row_s):
@@ -64,21 +63,21 @@ def levels(grid: Grid, held: Runs, board_w: Floats) -> Levels:
     working = util >= limit.NO_WORK_PCT[util_name(grid)]
     memory_gb = working_w = top_w = idle_w = sm_pct = top_sm_pct = unknown
     if "memory_gb" in grid.signals:
-        memory_gb = _quantile(sample("memory_gb"), working | ~working.any(axis=0))
+        memory_gb = quantile(sample("memory_gb"), working | ~working.any(axis=0))
     if "power_w" in grid.signals:
         power_w = sample("power_w")
         top_w = _top(grid.signals["power_w"], power_w, column, first, held.length)
-        resting_w = _quantile(power_w, ~working)
-        pinned = _quantile(util, working) >= limit.PINNED_PCT
+        resting_w = quantile(power_w, ~working)
+        pinned = quantile(util, working) >= limit.PINNED_PCT
         top_w = _unless_hung(top_w, resting_w, memory_gb, pinned, working, board_w[column])
         idle_w = _idle_share(resting_w, top_w, np.asarray(working.any(axis=0))) * top_w
         waiting_w = idle_w + limit.WAITING_SHARE * (top_w - idle_w)
         working &= ~((util >= limit.BUSY_PCT) & (power_w < waiting_w))
-        working_w = _quantile(power_w, working)
-    util_pct, high_util_pct = _quantile(util, working, [[0.5], [0.9]])
+        working_w = quantile(power_w, working)
+    util_pct, high_util_pct = quantile(util, working, [[0.5], [0.9]])
     if grid.metric != "gpu_util":
         sm = sample(grid.metric)
-        sm_pct = _quantile(sm, working)
+        sm_pct = quantile(sm, working)
         top_sm_pct = _top(grid.occupancy, sm, column, first, held.length)
     return Levels(util_pct, high_util_pct, sm_pct, top_sm_pct, memory_gb, working_w, top_w, idle_w)
 
@@ -99,20 +98,13 @@ def renewal_polls(grid: Grid) -> int:
     return polls if regular and polls * (grid.period_s or 0) <= limit.RENEWAL_S else 1
 
 
-def _quantile(sample: Floats, chosen: Bools, share: ArrayLike = 0.5) -> Floats:
-    ordered = np.where(chosen, sample, np.nan).T.astype(np.float32, order="C")
-    ordered.sort(axis=1)
-    present = (ordered == ordered).sum(axis=1)
-    return ordered[np.arange(len(ordered)), (present * share).astype(int)]
-
-
 def _top(matrix: Floats, sample: Floats, column: Ints, first: Ints, length: Ints) -> Floats:
     """The highest mean of a block of rows, or the sample's runner-up: one glitch sets neither."""
     runner_up = np.sort(np.fmax(sample, 0), axis=0)[-min(2, len(sample))]
     blocks = len(matrix) // _BLOCK_ROWS
     means = np.full((matrix.shape[1], blocks + 2), np.nan)
     whole = matrix[: blocks * _BLOCK_ROWS].reshape(blocks, _BLOCK_ROWS, matrix.shape[1])
-    means[:, :blocks] = whole.sum(axis=1).T / _BLOCK_ROWS
+    means[:, :blocks] = (np.ones(_BLOCK_ROWS, matrix.dtype) @ whole).T / _BLOCK_ROWS
     inside = np.array([-(-first // _BLOCK_ROWS), (first + length) // _BLOCK_ROWS])
     best = np.fmax.reduceat(means.ravel(), (inside + column * (blocks + 2)).T.ravel())[::2]
     top = np.fmax(runner_up, np.where(inside[0] < inside[1], best, np.nan))

@@ -4,9 +4,9 @@ import numpy as np
 
 from ....core.arrays import Bools, Ints, Texts
 from ....core.causes import AFTER_THE_JOB, NO_JOB, RESTART, START_UP
+from ...grid.runs import Runs
 from . import thresholds as limit
 from .rhythm import brief
-from .runs import Runs
 from .segments import lasting_waits
 from .timeline import Timeline
 

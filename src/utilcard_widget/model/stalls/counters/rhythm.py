@@ -3,8 +3,8 @@
 import numpy as np
 
 from ....core.arrays import Bools, Floats, Ints
+from ...grid.runs import Runs
 from . import thresholds as limit
-from .runs import Runs
 
 _FEWEST_DIPS = 3
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from ....core.arrays import Bools, Floats, ranges
 from ....core.run import SILENT_PERIODS
+from ...grid.runs import Runs
 from ..table import Stalls
 from . import thresholds as limit
 from .levels import util_name
-from .runs import Runs
 from .timeline import Timeline
 
 

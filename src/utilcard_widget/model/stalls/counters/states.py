@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ....core.arrays import Bools, Floats, any_per_row, ranges
+from ....core.arrays import Bools, Floats, any_per_row, divided, ranges
 from ...grid.grid import Grid
+from ...grid.runs import NO_RUNS, Runs
 from . import thresholds as limit
 from .levels import renewal_polls, util_name
-from .runs import NO_RUNS, Runs
 from .tenancy import Tenancy, under
 
 
@@ -80,7 +80,7 @@ def _spinning(grid: Grid, gpus: Tenancy, low_sm_pct: Floats) -> Runs:
 
 def _under(matrix: Floats, bar: Floats, held: Runs) -> Bools:
     """The cells that lie under their own holding's bar."""
-    (column, first), bar = np.divmod(held.start, len(matrix) + 1), np.fmax(bar, 0)
+    (column, first), bar = divided(held.start, len(matrix) + 1), np.fmax(bar, 0)
     usual = np.zeros(matrix.shape[1], matrix.dtype)
     by_length = held.length.argsort()
     usual[column[by_length]] = bar[by_length]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ....core.arrays import Bools, Ints, ranges
+from ....core.arrays import Bools, Ints, divided, ranges
 from ...grid.grid import Grid
+from ...grid.runs import Runs, alike, nearest, ranked
 from . import thresholds as limit
 from .rhythm import brief, routine
-from .runs import Runs, alike, nearest, ranked
 from .states import States
 from .tenancy import Tenancy, launch_slack
 
@@ -20,14 +20,15 @@ class Stops:
         self.grid, self.held, self.memory_gb = grid, gpus.held, gpus.levels.memory_gb
         self._stride, self._period_s = len(grid.row_s) + 1, grid.period_s or 1.0
         held, stopped = gpus.held, states.stopped
-        self.column, self.first = np.divmod(held.start, self._stride)
+        self.column, self.first = divided(held.start, self._stride)
         self.host = grid.fleet.group_of[self.column]
         self.spin_polls = states.spinning.count(held)
         self.work_polls = held.length - stopped.count(held) - gpus.silent.count(held)
 
         # Twins stop at the very same polls. In a large job most are twins, and one speaks for all.
         gone = gpus.silent[gpus.silent.length > limit.LOST_POLLS]
-        tag = self._tag(stopped) + 3 * self._tag(gone) + 5 * self._tag(held)
+        whole = stopped.bridged(gpus.silent, limit.LOST_POLLS)  # A lost sample parts no twins.
+        tag = self._tag(whole) + 3 * self._tag(gone) + 5 * self._tag(held)
         _, firsts, kind = np.unique(tag, return_index=True, return_inverse=True)
         self.twin, delegates = firsts[kind], held[np.sort(firsts)]
         stopped &= delegates
@@ -102,7 +103,7 @@ class Stops:
         most = int(limit.SKEW_S / self._period_s)
         keys = (pair * (2 * most + 1) + most + late)[np.abs(late) <= most]
         keys, votes = np.unique(keys, return_counts=True)
-        whose, offset = np.divmod(keys, 2 * most + 1)
+        whose, offset = divided(keys, 2 * most + 1)
         ahead, order = np.zeros(pairs, int), np.lexsort((-np.abs(offset - most), votes))
         ahead[whose[order]] = offset[order] - most  # The commonest comes last, and stays.
         at = np.flatnonzero(ahead[pair])

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....core.arrays import Bools, Floats, Ints, any_per_row, highest, per_column
-from ....core.blocks import in_blocks
+from ....core.arrays import Bools, Floats, Ints, any_per_row, divided, highest, per_column
+from ....core.blocks import as_block, folded, in_blocks
 from ...grid.device_stats import HELD_GB, WORKED_PCT, DeviceStats
 from ...grid.grid import Grid
+from ...grid.runs import NO_RUNS, Runs
 from . import thresholds as limit
 from .levels import Levels, levels, util_name
-from .runs import NO_RUNS, Runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +38,9 @@ def tenancy(
     rows, util = len(grid.row_s), grid.signals[util_name(grid)]
     lanes = np.flatnonzero(stats.in_use & (stats.samples > 0)) * (rows + 1)
     whole = Runs(lanes, lanes + rows)
-    complete = (stats.samples == rows).all()
-    silent = NO_RUNS if complete else Runs.down(np.isnan(util) & np.isnan(grid.occupancy))
+    silent = NO_RUNS if (stats.samples == rows).all() else grid.missing
+    if len(silent) and util is not grid.occupancy:
+        silent &= Runs.down(np.isnan(util))
     low = under(util, limit.WORK_PCT)
     empty = _released(grid, stats, low)
     # A GPU that falls silent is still held, unless that is a labelled job's time.
@@ -72,33 +73,41 @@ def launch_slack(grid: Grid, polls: Ints) -> Ints:
 
 
 def under(matrix: Floats, bar: Floats | float) -> Bools:
-    cells = np.empty(matrix.shape, bool)
-    in_blocks(lambda rows: np.less(matrix[rows], bar, out=cells[rows]), *matrix.shape)
+    cells, bars = np.empty(matrix.shape, bool), as_block(bar, matrix)
+
+    def compare(rows: slice) -> None:
+        np.less(matrix[rows], bars[: len(cells[rows])], out=cells[rows])
+
+    in_blocks(compare, *matrix.shape)
     return cells
 
 
 def _released(grid: Grid, stats: DeviceStats, low: Bools) -> Runs:
-    rows = np.flatnonzero(any_per_row(low))
+    rows, util = np.flatnonzero(any_per_row(low)), grid.signals[util_name(grid)]
+    size = len(rows), len(grid.fleet)
     if len(rows) and "memory_gb" in grid.signals:
         signal, peak_gb = grid.signals["memory_gb"], stats.peak_memory_gb
-        values = signal[rows]
+        (least_gb,) = folded(lambda at: [per_column(np.fmin, signal[rows[at]])], *size, np.fmin)
         # A small job can hold less than the usual bar, and a desktop more.
-        bar, least_gb = np.minimum(HELD_GB, peak_gb / 2), per_column(np.fmin, values)
+        bar = np.minimum(HELD_GB, peak_gb / 2)
         desktop = least_gb <= np.minimum(limit.DESKTOP_GB, peak_gb / 4)
         bar = np.where(desktop, np.maximum(bar, 1.2 * least_gb), bar)
     elif len(rows) and "sm_clock_mhz" in grid.signals:
         signal = grid.signals["sm_clock_mhz"]
-        values, bar = signal[rows], limit.ASLEEP_CLOCK_SHARE * highest(signal, axis=0)
+        bar = limit.ASLEEP_CLOCK_SHARE * highest(signal, axis=0)
     else:
         return NO_RUNS
-    cells, util = np.zeros(low.shape, bool), grid.signals[util_name(grid)]
-    cells[rows] = values < bar
-    rows = rows[any_per_row(cells[rows])]
-    cells[rows] &= util[rows] < WORKED_PCT
+    cells = np.zeros(low.shape, bool)
+
+    def mark(at: slice) -> None:
+        if (small := signal[rows[at]] < bar).any():
+            cells[rows[at]] = small & (util[rows[at]] < WORKED_PCT)
+
+    in_blocks(mark, *size)
     empty = Runs.down(cells)
 
     def still_small(cell: Ints) -> Bools:
-        column, row = np.divmod(cell, len(low) + 1)
+        column, row = divided(cell, len(low) + 1)
         at = np.minimum(row, len(low) - 1), np.maximum(column, 0)
         return np.asarray((row < len(low)) & (signal[at] < bar[at[1]]))
 

@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ....core.arrays import Bools, Floats, Ints, ranges, ratio
+from ....core.arrays import Bools, Floats, Ints, divided, ranges, ratio
 from ...grid.grid import Grid
+from ...grid.runs import NO_RUNS, Runs
 from . import thresholds as limit
-from .runs import NO_RUNS, Runs
 from .states import States
 from .tenancy import Tenancy
 
@@ -36,7 +36,7 @@ class Timeline:
     def __init__(self, grid: Grid, gpus: Tenancy, states: States, teams: Teams) -> None:
         self.grid, self.gpus, self.states, self.teams = grid, gpus, states, teams
         self.period_s = grid.period_s or 0.0
-        self.column, first = np.divmod(teams.members.start, len(grid.row_s) + 1)
+        self.column, first = divided(teams.members.start, len(grid.row_s) + 1)
         self.size = np.bincount(teams.team)
         self._by_team = teams.team.argsort(kind="stable")
         self._first_member = self.size.cumsum() - self.size

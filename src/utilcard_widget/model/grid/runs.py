@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ....core.arrays import Bools, Floats, Ints, any_per_row, ranges
+from ...core.arrays import Bools, Floats, Ints, any_per_row, divided, ranges
+from ...core.blocks import in_blocks, index_type
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,23 +28,21 @@ class Runs:
     @staticmethod
     def down(mask: Bools) -> Runs:
         """Of a rows × columns mask. A cell's place is `column * (rows + 1) + row`."""
+        height, width = mask.shape
         some = np.concatenate([[False], any_per_row(mask), [False]])
         rows = (some[1:] | some[:-1]).nonzero()[0]  # Only these can begin or end a run.
         if not len(rows):
             return NO_RUNS
-        flips = mask.take(rows, axis=0, mode="clip")
-        flips[-1] = False
-        flips[1:] ^= flips[:-1].copy()
-        live = any_per_row(flips)
-        if 8 * np.count_nonzero(flips) > live.sum() * mask.shape[1]:
-            # One job's GPUs flip at the same few rows, and to turn those over beats a sort.
-            column, row = np.divmod(flips[live].T.ravel().nonzero()[0], live.sum())
-            edges = column * (len(mask) + 1) + rows[live][row]
-        else:
-            row, column = np.divmod(flips.ravel().nonzero()[0], mask.shape[1])
-            order = column.astype(np.min_scalar_type(mask.shape[1])).argsort(kind="stable")
-            edges = (column * (len(mask) + 1) + rows[row])[order]
-        return Runs(edges[::2].copy(), edges[1::2].copy())
+
+        def flips(block: slice) -> Ints:
+            at = rows[block]
+            here, above = (mask.take(row, axis=0, mode="clip") for row in (at, at - 1))
+            here[at == height] = above[at == 0] = False
+            row, column = divided(np.flatnonzero(here != above), width)
+            return (column * (height + 1) + at[row]).astype(index_type(2 * mask.size))
+
+        edges = np.sort(np.concatenate(in_blocks(flips, len(rows), width // 8 + 1)))
+        return Runs(edges[::2].astype(int), edges[1::2].astype(int))
 
     def __len__(self) -> int:
         return len(self.start)
@@ -123,6 +122,13 @@ class Runs:
         if not bridged.any():
             return self
         return Runs(self.start[np.append(True, ~bridged)], self.stop[np.append(~bridged, True)])
+
+    def bridged(self, by: Runs, longest: float = np.inf) -> Runs:
+        """Joined across the gaps, up to `longest`, that lie wholly in `by`."""
+        gaps = self.gaps
+        short = (gaps.length <= longest) & (len(by) > 0)
+        short[short] = by.count(gaps[short]) == gaps.length[short]
+        return self.joined(short)
 
     @cached_property
     def _ends(self) -> Ints:
