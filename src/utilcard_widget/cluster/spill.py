@@ -59,30 +59,36 @@ def spill(piece: Piece, folder: Path) -> list[Spilled]:
 def _sorted(samples: pd.DataFrame) -> tuple[pd.DataFrame, Samples]:
     coded = {name: distinct(samples[name]) for name in LABELS if name in samples}
     order, firsts = _by_series([*coded.values()])
-    time_s = seconds_of(samples["time"])[order]
-    falls = np.flatnonzero(time_s[1:] < time_s[:-1]) + 1
-    if not np.isin(falls, firsts).all():
-        again = np.lexsort((time_s, np.searchsorted(firsts, np.arange(len(order)), "right")))
-        order, time_s = order[again], time_s[again]
+    records = _records(samples).take(order)
+    time_s = records["time"]
+    if not np.isin(np.flatnonzero(time_s[1:] < time_s[:-1]) + 1, firsts).all():
+        records = records.take(
+            np.lexsort((time_s, firsts.searchsorted(range(len(order)), "right")))
+        )
     series = pd.DataFrame(dict.fromkeys(LABELS, ""), range(len(firsts)), dtype=object)
     for name, (codes, values) in coded.items():
         texts = np.array([*values.tolist(), None], object)[codes[order[firsts]]]
         named = labels(pd.Series(texts, dtype=object)).astype(object)
         series[name] = named.where(named.notna(), "")
     rows = np.diff(firsts, append=len(order))
-    series = series.assign(
+    shares = records["board_share"][firsts] if "board_share" in samples else 1.0
+    return series.assign(
         key=pd.util.hash_pandas_object(series, index=False).to_numpy().view(np.int64),
-        first_s=time_s[firsts],
-        last_s=time_s[firsts + rows - 1],
+        first_s=records["time"][firsts],
+        last_s=records["time"][firsts + rows - 1],
         rows=rows,
-    )
+        board=np.nan_to_num(shares, nan=1.0),
+    ), records
+
+
+def _records(samples: pd.DataFrame) -> Samples:
+    """Whole rows are sorted in a third of the time that their columns take one by one."""
     names = [*samples.columns.intersection([*MEASUREMENTS])]
-    records = np.empty(len(order), [("time", float), *((name, np.float32) for name in names)])
-    records["time"] = time_s
+    records = np.empty(len(samples), [("time", float), *((name, np.float32) for name in names)])
+    records["time"] = seconds_of(samples["time"])
     for name in names:
-        records[name] = samples[name].to_numpy(np.float32, na_value=np.nan).take(order)
-    shares = records["board_share"][firsts] if "board_share" in names else 1.0
-    return series.assign(board=np.nan_to_num(shares, nan=1.0)), records
+        records[name] = samples[name].to_numpy(np.float32, na_value=np.nan)
+    return records
 
 
 def _by_series(coded: Sequence[tuple[Ints, pd.Index]]) -> tuple[Ints, Ints]:
@@ -95,7 +101,7 @@ def _by_series(coded: Sequence[tuple[Ints, pd.Index]]) -> tuple[Ints, Ints]:
         series *= len(values) + 1
         series += codes
         bound *= len(values) + 1
-    series, found = pd.factorize(series)
+    series, found = pd.factorize(series, size_hint=4096)  # By default, room for every row.
     sizes = np.bincount(series)
     narrow = series.astype(np.min_scalar_type(len(found)))  # numpy sorts 16 bits by radix.
     return np.argsort(narrow, kind="stable"), np.cumsum(sizes) - sizes

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import Floats, Ints, Texts
+from ..core.arrays import Floats, Ints, Texts, ascending_set
 from ..core.run import LABELS, TABLES, Run
 from ..core.wording import count
 from ..errors import TelemetryError
@@ -18,12 +18,14 @@ from ..sources.normalise.stack import stack
 from ..sources.normalise.times import as_dates, is_dated
 from ..sources.normalise.zones import Zone, on_samples_clock
 from .claims import Claims
-from .shelf import Samples, Shelf
+from .shelf import Samples, Shelf, Stretches
 from .spill import Spilled
 
 FOLD_ROWS = 500_000
 """The same series come in every piece, so their list is folded whenever it grows by this many."""
 MOST_NOTES = 10
+MOST_JOB_ROWS = 200_000_000
+"""Some 8 GB at the worker's peak: 16,384 GPUs for four days at 30 s."""
 
 _FOLDED = dict.fromkeys([*LABELS, "board"], "first")
 _FOLDED |= {"first_s": "min", "last_s": "max", "rows": "sum"}
@@ -38,19 +40,27 @@ class Store:
     """Whether some job is named. Rows with no label are then known to have none."""
 
     def narrowed(self, claims: Claims) -> "Store":
-        """With only what bears on these claims, and no index loaded."""
-        shelves = [replace(shelf) for shelf in self._shelves(claims)]
-        return replace(self, frame=replace(self.frame, **self._tables(claims)), shelves=shelves)
+        """With only the rows of its tables that bear on these claims."""
+        return replace(self, frame=replace(self.frame, **self._tables(claims)))
 
-    def run(self, claims: Claims) -> Run:
-        found = [stretch for shelf in self._shelves(claims) for stretch in shelf.stretches(claims)]
-        if not found:
+    def stretches(self, claims: Claims) -> Stretches:
+        """By claim, then by time. A search costs much the same for many jobs as for one."""
+        found = np.concatenate([one.stretches(claims, n) for n, one in enumerate(self.shelves)])
+        return found[np.lexsort((found["from_s"], found["claim"]))]
+
+    def run(self, claims: Claims, stretches: Stretches) -> Run:
+        """The samples in these stretches, under their claims' labels."""
+        if not len(stretches):
             raise TelemetryError("Its GPUs have no samples in its time.")
-        found.sort(key=lambda stretch: (stretch[0], stretch[1]["time"][0]))
-        sizes = np.bincount(*np.array([(at, len(rows)) for at, rows in found]).T).astype(int)
-        claims, sizes = claims[: len(sizes)][sizes > 0], sizes[sizes > 0]
+        firsts = np.flatnonzero(np.diff(stretches["claim"], prepend=-1))
+        claims = claims[stretches["claim"][firsts]]
+        sizes = np.add.reduceat(stretches["stop"] - stretches["start"], firsts)
+        if (total := sizes.sum()) > MOST_JOB_ROWS:
+            raise TelemetryError(
+                f"It has {total:,} samples, and the limit is {MOST_JOB_ROWS:,}. Survey fewer days."
+            )
         abreast = sizes.min() == sizes.max()  # Poll by poll, which the model lays out fastest.
-        rows = _joined([rows for _, rows in found])
+        rows = self._read(stretches)
         rows = rows.reshape(len(sizes), -1).T if abreast else rows
         samples: dict[str, Any] = {name: rows[name].flatten() for name in rows.dtype.names or ()}
         samples["time"] = _instants(samples["time"], self._clock)
@@ -69,9 +79,12 @@ class Store:
     def _clock(self) -> Any:
         return self.frame.samples["time"].dtype
 
-    def _shelves(self, claims: Claims) -> list[Shelf]:
-        first_s, last_s = claims["from_s"].min(), claims["to_s"].max()
-        return [one for one in self.shelves if one.first_s < last_s and one.last_s >= first_s]
+    def _read(self, stretches: Stretches) -> Samples:
+        parts: dict[int, Samples] = {}
+        for shelf in ascending_set(stretches["shelf"]):
+            at = np.flatnonzero(stretches["shelf"] == shelf)
+            parts.update(zip(at.tolist(), self.shelves[shelf].read(stretches[at]), strict=True))
+        return _joined([parts[at] for at in range(len(parts))])
 
     def _tables(self, claims: Claims) -> dict[str, Any]:
         tables = {name: getattr(self.frame, name) for name in TABLES[1:]}

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from ..core.causes import COLLECTIVE_WAIT, NO_DATA, WAITING_ON_A_RANK
-from ..core.run import Run
 from ..errors import TelemetryError
 from ..model.assembly import Assembly
 from ..model.budget.account import Settings
@@ -18,9 +17,6 @@ from ..model.stalls.table import HANG_S
 from ..model.window import Window
 from .claims import Claims
 from .store import Store
-
-MOST_JOB_ROWS = 200_000_000
-"""Some 8 GB at the worker's peak: 16,384 GPUs for four days at 30 s."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,19 +66,20 @@ class Outcome:
 def summarised(store: Store, claims: Claims) -> Outcome:
     """A unit is one labelled job's claims, or the unlabelled ones of some nodes."""
     outcome = Outcome()
-    store = store.narrowed(claims)  # The indexes that it loads are let go with it.
-    for own in np.split(claims, np.flatnonzero(np.diff(claims["unit"])) + 1):
-        unit = int(own["unit"][0])
+    stretches = store.stretches(claims)
+    units, firsts = np.unique(claims["unit"], return_index=True)
+    each = np.split(stretches, stretches["claim"].searchsorted(firsts[1:]))
+    for unit, first, own in zip(units.tolist(), firsts, each, strict=True):
         try:
-            run = run_of(store, own)
+            run = store.run(claims, own)
             window = build(run, Settings())  # What `analyze` does, once it has checked the rows.
             if not window.duration_s:
                 raise TelemetryError("It has only one poll.")
-            first = window.clock.origin
-            origin_s = first.value / 1e9 if isinstance(first, pd.Timestamp) else first
+            origin = window.clock.origin
+            origin_s = origin.value / 1e9 if isinstance(origin, pd.Timestamp) else origin
             outcome.summaries += [_summary(window, job, unit, origin_s) for job in window.jobs]
             outcome.end_s = max(outcome.end_s, origin_s + window.duration_s)
-            outcome.unheld_gpu_s += 0.0 if own["job"][0] else _unheld_gpu_s(window)
+            outcome.unheld_gpu_s += 0.0 if claims["job"][first] else _unheld_gpu_s(window)
         except Exception as error:  # One job must not cost a month's survey.
             outcome.skipped |= lost([unit], error).skipped
     return outcome
@@ -91,14 +88,6 @@ def summarised(store: Store, claims: Claims) -> Outcome:
 def lost(units: list[int], error: Exception) -> Outcome:
     reason = str(error) if isinstance(error, TelemetryError) else f"{type(error).__name__}: {error}"
     return Outcome(skipped=dict.fromkeys(units, reason))
-
-
-def run_of(store: Store, claims: Claims) -> Run:
-    if (rows := claims["rows"].sum()) > MOST_JOB_ROWS:
-        raise TelemetryError(
-            f"It has {rows:,.0f} samples, and the limit is {MOST_JOB_ROWS:,}. Survey fewer days."
-        )
-    return store.run(claims)
 
 
 def _summary(window: Window, job: Job, unit: int, origin_s: float) -> Summary:
