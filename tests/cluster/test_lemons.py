@@ -45,6 +45,13 @@ def test_a_healthy_fleet_of_a_thousand_nodes_has_no_suspect(seed):
     assert suspects(*fleet(seed)) == []
 
 
+def test_only_an_unusual_count_is_evidence_and_the_rest_are_ranked_by_what_they_cost():
+    table = node_table(*fleet(0, 200, 800))
+    plain = table[table["evidence"].isna()]
+    assert len(plain) > 0.95 * len(table) and plain["failed_jobs"].any()
+    assert plain["caused_gpu_hours"].is_monotonic_decreasing
+
+
 def test_a_node_that_kills_jobs_is_named_and_those_beside_it_are_not():
     assert suspects(*fleet(0, lemon=120)) == ["n120"]
 

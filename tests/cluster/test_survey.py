@@ -103,6 +103,20 @@ def test_jobs_that_nothing_names_are_inferred_as_analyze_does(tmp_path):
     assert found.job(found.jobs.index[0]).devices.shape[0] == 16
 
 
+def test_a_job_that_nothing_names_is_whole_though_it_lies_in_several_pieces(tmp_path, in_pieces):
+    samples = demo(devices=64, samples=400).samples
+    by_node(samples, tmp_path)
+    assert len(samples) > 3 * 8000
+    same_jobs(survey(tmp_path, **in_pieces), analyze(samples, workload=PRICED))
+
+
+def test_the_budget_totals_the_window_though_hosts_are_polled_out_of_phase(tmp_path):
+    samples = unlabelled()
+    samples["time"] += pd.to_timedelta(samples["group"].str[1:].astype(int) * 3, "s")
+    found = survey(by_hour(samples, tmp_path), cluster()[1])
+    assert found.budget["seconds"].sum() == pytest.approx(found.duration_s)
+
+
 def test_files_may_hold_different_signals(tmp_path, in_pieces):
     samples = cluster()[0]
     samples.loc[samples["time"] < at(60)].drop(columns="power_w").to_parquet(tmp_path / "a.parquet")
@@ -144,7 +158,7 @@ def test_a_damaged_file_costs_only_its_own_jobs(tmp_path, in_pieces):
 
 
 def test_a_job_that_is_too_large_is_listed_and_the_rest_finish(dataset, in_pieces, monkeypatch):
-    monkeypatch.setattr("utilcard_widget.cluster.summaries.MOST_JOB_ROWS", 5000)
+    monkeypatch.setattr("utilcard_widget.cluster.store.MOST_JOB_ROWS", 5000)
     found = survey(dataset, cluster()[1][:3], **in_pieces)
     assert "the limit is 5,000" in found.skipped["reason"]["100"]
     assert {"101", "102"} <= {*found.jobs.index}

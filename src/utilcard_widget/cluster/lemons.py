@@ -42,11 +42,15 @@ def node_table(stays: pd.DataFrame, faults: pd.DataFrame, nodes: list[str]) -> p
     suspects, more = _with_failures(stays, {c.node for c in clues if c.chance < limit}, limit)
     chance, evidence = dict[str, float](), dict[str, str]()
     for clue in sorted(clues + more):
+        if clue.chance >= (1 if clue.node in suspects else FALSE_ALARM):
+            continue  # Every node has some failures. Only an unusual number is worth reading.
         chance.setdefault(clue.node, clue.chance)
         sentence = f" {clue.words[0].upper()}{clue.words[1:]}."
         evidence[clue.node] = (evidence.get(clue.node, "") + sentence).strip()
     for node in evidence.keys() - suspects:
-        evidence[node] += " Chance can explain that." if chance[node] >= limit else ""
+        evidence[node] += (
+            " Among so many nodes, chance can explain that." if chance[node] >= limit else ""
+        )
 
     index = pd.Index(nodes, dtype=object, name="node")
     failed = stays["node"][stays["state"].isin(FAILURES)]

@@ -27,7 +27,7 @@ from .failures import failure_table
 from .lemons import node_table
 from .stays import fault_table, runs_table, stays_table
 from .store import Store
-from .summaries import Outcome, Summary, run_of
+from .summaries import Outcome, Summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,7 +125,10 @@ class Swept:
         for one in self.summaries.values():
             gpu_s.update(one.job.gpu_s)
         del gpu_s[NO_DATA]
-        gpu_s[NO_DATA] = self.duration_s * self.gpus - gpu_s.total()
+        left_s = self.duration_s * self.gpus - gpu_s.total()
+        # A job holds all its nodes from its first sample on any. If they are polled out of phase,
+        # those seconds were also counted between the jobs.
+        gpu_s[NO_DATA if left_s > 0 else NO_JOB] += left_s
         ends = {COMPUTE: -1, UNUSED: 1, NO_DATA: 2}
         names = sorted({COMPUTE, *gpu_s}, key=lambda name: (ends.get(name, 0), -gpu_s[name], name))
         floor_s = NEGLIGIBLE * self.duration_s * self.gpus
@@ -181,7 +184,7 @@ class Swept:
             names = listing([*map(repr, self.summaries)]) or "no job"
             raise UnknownName(f"No job is called {name!r}. This survey has {names}.")
         claims = records(self.claims[self.claims["unit"] == one.unit])
-        run = run_of(self.store.narrowed(claims), claims)
+        run = self.store.run(claims, self.store.stretches(claims))
         if one.labelled:
             return analyze(replace(run, name=name), workload=self.workload)
         return analyze(run, workload=self.workload).job(one.name_in_unit)

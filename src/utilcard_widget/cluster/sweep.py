@@ -30,6 +30,8 @@ JOB_ROWS = 20_000
 """A job's fixed cost, as the rows that would take as long."""
 CELL_ROWS = 0.25
 """Between jobs a node has few rows, but their grid has a cell for every poll, of this weight."""
+UNLABELLED_PIECES = 4
+"""A job is inferred whole only if its nodes go together. This many take about 0.7 GB."""
 
 
 def sweep(
@@ -87,7 +89,8 @@ def _units(claims: pd.DataFrame) -> tuple[pd.Series, list[list[int]]]:
     free = claims[~labelled].groupby("group")["rows"].sum()
     free = free.clip(lower=claims.groupby("group")["rows"].sum()[free.index] * CELL_ROWS)
     unit_of: dict[Any, int] = {}
-    for number, nodes in enumerate(packed(free.items(), PIECE_ROWS), len(rows)):
+    most = PIECE_ROWS * (1 if len(rows) else UNLABELLED_PIECES)
+    for number, nodes in enumerate(packed(free.items(), most), len(rows)):
         unit_of |= dict.fromkeys(nodes, number)
         batches.append([number])
     return unit.fillna(claims["group"].map(unit_of)).astype(int), batches
