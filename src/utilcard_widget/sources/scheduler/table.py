@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype, is_list_like
 
 from ...errors import TelemetryError
 from ..normalise.clocks import seconds_of, shifted
@@ -41,9 +42,11 @@ def job_table(frame: pd.DataFrame) -> pd.DataFrame:
     `_NAMES` as text. `nodes` and `devices` are tuples, empty where the table does not say."""
     frame = frame.reset_index(drop=True)
     given = _columns(frame)
-    table = pd.DataFrame({name: _each(given.get(name), _text) for name in _NAMES}, frame.index)
+    table = pd.DataFrame({name: _texts(given.get(name)) for name in ("job", "user")}, frame.index)
     table = table[table["job"].notna()]
     table = table if _spelled(given["job"].name) in ("job", "name") else _without_steps(table)
+    given = {name: column[table.index] for name, column in given.items()}
+    table = pd.DataFrame({n: table[n] if n in table else _texts(given.get(n)) for n in _NAMES})
     table["start"], table["end"] = _spans(table, given)
     table = table[table["start"].notna() & ~_matching(table["nodes"], "None .*")]
     for name in ("job", "nodes"):
@@ -103,11 +106,12 @@ def _without_steps(table: pd.DataFrame) -> pd.DataFrame:
 
 def _spans(table: pd.DataFrame, given: dict[str, pd.Series]) -> tuple[pd.Series, pd.Series]:
     """A job that still runs is known to have run until the table was saved, and no longer."""
-    cells = [given[name].loc[table.index] for name in ("start", "end") if name in given]
-    stated = [column for column in cells[1:] if _each(column, _text).notna().any()]
-    column = pd.concat([cells[0], *stated], ignore_index=True).rename("start or end")
+    stated = table["end"].notna().any()
+    names = ["start", "end"] if stated else ["start"]
+    column = pd.concat([given[name] for name in names], ignore_index=True)
     if column.dtype.kind not in "Miuf":
-        column = _each(column, _text).rename(column.name)
+        column = pd.concat([table[name] for name in names], ignore_index=True)
+    column.name = "start or end"
     times = parse_times(column)
     if (unread := unparsed(column, times)).any() or times.dtype.kind == "m":
         raise TelemetryError(f"{not_a_time(column, int(unread.argmax()))} {ADVICE}")
@@ -128,21 +132,32 @@ def _from_sheet(times: pd.Series, jobs: int) -> pd.Series:
     return as_dates(((times - 25_569) * 86_400).round()).dt.tz_localize(None)
 
 
-def _each(column: pd.Series | None, convert: Callable[[Any], object]) -> Any:
+def _each(column: pd.Series, convert: Callable[[Any], object]) -> pd.Series:
+    """Most cells repeat, and are converted once. A missing one is None."""
+    codes, cells = pd.factorize(column)
+    converted = np.fromiter(map(convert, [*cells.tolist(), None]), object)
+    return pd.Series(converted[codes], column.index, object)
+
+
+def _texts(column: pd.Series | None) -> pd.Series | None:
     if column is None:
         return None
-    return pd.Series(np.fromiter(map(convert, column), object, len(column)), column.index, object)
+    if infer_dtype(column).startswith("mixed"):
+        cells = [",".join(map(clean, cell)) if is_list_like(cell) else cell for cell in column]
+        column = pd.Series(cells, column.index, object)
+    return _each(column, _text)
 
 
 def _text(cell: object) -> str | None:
-    text = ",".join(map(clean, cell)) if pd.api.types.is_list_like(cell) else clean(cell)  # type: ignore[call-overload]
+    text = clean(cell)
     if text.startswith("[") and text.endswith("]"):  # A list that was saved as text.
         text = re.sub("['\"]", "", text[1:-1])
     return None if text.lower() in _NOTHING else text
 
 
 def _matching(column: pd.Series, pattern: str) -> pd.Series:
-    return _each(column, lambda text: bool(re.fullmatch(pattern, text or ""))).astype(bool)
+    matches = re.compile(pattern).fullmatch
+    return _each(column, lambda text: bool(matches(text or ""))).astype(bool)
 
 
 def _devices(text: str | None) -> tuple[str, ...]:
@@ -163,7 +178,8 @@ def _gpus(text: str | None) -> float:
 
 def _seconds(text: str | None) -> float:
     if match := _ELAPSED.fullmatch(text or ""):
-        return float(np.dot([int(part or 0) for part in match.groups()], [86_400, 3600, 60, 1]))
+        days, hours, minutes, seconds = map(float, match.groups("0"))
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
     return float(text) if text and re.fullmatch(r"\d+(\.\d+)?", text) else np.nan
 
 
