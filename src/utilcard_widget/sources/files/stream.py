@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,7 +77,7 @@ def unpacked(
 
         def pieces() -> Iterator[bytes]:
             nonlocal taken
-            while piece := file.read(HEAD_BYTES if packed else size):
+            while piece := file.read(HEAD_BYTES if packed else block_bytes or _to_line_end(file)):
                 taken += len(piece)
                 yield piece
                 advance(len(piece))
@@ -90,6 +91,17 @@ def unpacked(
                 raise _too_large("The input is", most_bytes)
             if done > offset:
                 yield block[offset - done :]
+
+
+def _to_line_end(file: BufferedReader) -> int:
+    """The size of a block of whole lines, which need not be copied to be parsed."""
+    if not file.seekable():
+        return BLOCK_BYTES
+    start = file.tell()
+    file.seek(start + BLOCK_BYTES)
+    rest = file.readline(HEAD_BYTES)
+    file.seek(start)
+    return BLOCK_BYTES + len(rest)
 
 
 def _inflated(pieces: Iterator[bytes], size: int) -> Iterator[bytes]:
