@@ -33,22 +33,27 @@ def held_back(path, polls):
     return [b"".join(lines[at : at + GPUS]) for at in range(0, len(lines), GPUS)]
 
 
-def followed(path, refreshes):
+def followed(folder, refreshes):
     """The seconds of the first load and of a usual refresh, and the peak memory."""
-    polls, source, tracker, seconds = (
-        held_back(path, refreshes),
-        as_source(path, 1),
-        StallTracker(),
-        [],
-    )
-    for poll in [b"", *polls]:
-        with path.open("ab") as file:
-            file.write(poll)
+    polls = {path: [b"", *held_back(path, refreshes)] for path in folder.iterdir()}
+    source, tracker, seconds = as_source(folder, 1), StallTracker(), []
+    for turn in range(refreshes + 1):
+        for path, own in polls.items():
+            with path.open("ab") as file:
+                file.write(own[turn])
         start = time.perf_counter()
         scene = Scene.read(source(), None)  # A card holds the last one meanwhile.
         tracker.new_stalls(scene.report)
         seconds.append(time.perf_counter() - start)
     return seconds[0], statistics.median(seconds[1:]), peak_mb()
+
+
+def write_logs(folder, polls, nodes=1, torn=False):
+    for node in range(nodes):
+        write_log(path := folder / f"node{node}.csv", polls * GPUS, node)
+    if torn:
+        lines = path.read_bytes().splitlines(keepends=True)
+        path.write_bytes(b"".join(lines[:999] + lines[1000:]))
 
 
 def analysed(path):
@@ -61,19 +66,17 @@ def apart(work, *arguments):
         return pool.submit(work, *arguments).result()
 
 
+def compare(work, logs, refreshes=20, target=None):
+    with tempfile.TemporaryDirectory() as name:
+        apart(write_logs, Path(name), *logs)
+        first_s, refresh_s, live_mb = apart(followed, Path(name), refreshes)
+        show(f"{work}: a refresh, against the first load", refresh_s, first_s, target)
+        peak = f"Peak over {refreshes:,} refreshes, against one analyze"
+        show(peak, live_mb, apart(analysed, name), 1 / 1.5, "MB")
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "nvidia-smi.csv")
-        apart(write_log, path, 7 * DAY * GPUS)
-        first_s, refresh_s, _ = apart(followed, path, 20)
-        show("A week at 1 s: a refresh, against the first load", refresh_s, first_s, 10)
-        apart(write_log, path, 2 * DAY * GPUS)
-        first_s, refresh_s, live_mb = apart(followed, path, 1000)
-        show("Two days at 1 s: the same", refresh_s, first_s)
-        show(
-            "Peak over 1,000 refreshes, against one analyze",
-            live_mb,
-            apart(analysed, path),
-            1 / 1.5,
-            "MB",
-        )
+    compare("A week at 1 s", [7 * DAY], 1000, target=10)
+    compare("Two days at 1 s", [2 * DAY], 1000)
+    compare("A week that lost a row", [7 * DAY, 1, True], target=10)
+    compare("As many rows in four files", [7 * DAY // 4, 4], target=10)

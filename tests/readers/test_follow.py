@@ -3,10 +3,11 @@
 import gc
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from utilcard_widget import TelemetryError, read
+from utilcard_widget import TelemetryError, analyze, read
 from utilcard_widget.sources.files.follow import follow
 from utilcard_widget.sources.formats import parser
 
@@ -139,6 +140,32 @@ def test_a_long_log_that_grows_ends_as_if_read_at_once(more, save):
         run, whole = source(), read(path)
         pd.testing.assert_frame_equal(run.samples, whole.samples, check_categorical=False)
         assert run.notes == whole.notes
+
+
+@pytest.mark.parametrize("tz", [None, "Europe/Paris"])
+def test_a_log_that_grows_many_times_over_leaves_earlier_runs_as_they_were(tz, save):
+    source, seen = follow(path := save(LONG), tz=tz), []
+    for first in range(6000, 30_000, 1200):
+        more = rows(first, first + 1200, 0.7)
+        append(path, more.replace(", 3, ", ", 7, ") if first == 9600 else more)
+        seen.append((source(), read(path, tz=tz)))
+    for run, whole in seen:
+        pd.testing.assert_frame_equal(run.samples, whole.samples, check_categorical=False)
+
+
+def test_a_refresh_copies_no_earlier_sample(save):
+    source = follow(path := save(LONG))
+    before = source().samples["gpu_util"].to_numpy()
+    append(path, rows(6000, 6004, 0.5))
+    assert np.shares_memory(before, source().samples["gpu_util"].to_numpy())
+
+
+def test_an_edit_to_one_run_does_not_reach_the_next(save):
+    source = follow(path := save(LONG))
+    edited = analyze(source).run.samples
+    edited.loc[0, "gpu_util"] = 1.0
+    append(path, rows(6000, 6004, 0.5))
+    assert source().samples.loc[0, "gpu_util"] == 50
 
 
 def test_a_refresh_normalises_only_the_end_of_the_log(save, monkeypatch):

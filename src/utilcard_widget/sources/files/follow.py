@@ -52,6 +52,7 @@ class _Follower:
             held = [log.held.path for log in self.logs.values() if log.held]
             seen = files, {state_of(path) for path in (*files, *held)}
             if seen != self.seen and (files or self.logs):
+                self.run, self.seen = no_samples(), None  # Its memory serves the next.
                 self.run, self.seen = self.gathering.run(files, self._caught_up), seen
             return self.run
 
