@@ -286,3 +286,13 @@ def test_errors_that_never_stop_explain_no_stall(tmp_path):
 def test_a_machines_fault_gets_advice_though_it_stopped_nothing(tmp_path, code, advised):
     advice = analyze(write(tmp_path, samples(), dmesg=[xid(50, code)])).advice
     assert advice["action"].str.startswith("Have gpu 3 checked").any() == advised
+
+
+def test_a_fault_at_the_same_time_each_day_is_one_each_day(tmp_path):
+    run = read(write(tmp_path, dmesg=[xid(86_400 * day, 13) for day in range(3)]))
+    assert run.incidents["time"].dt.day.tolist() == [2, 3, 4]
+
+
+def test_a_steps_length_is_not_its_number():
+    steps = pd.DataFrame({"time": [2, 4, 6], "step_ms": 2000, "Step": [1, 2, 3]})
+    assert analyze(samples(), steps=steps).run.steps["step"].tolist() == [1, 2, 3]

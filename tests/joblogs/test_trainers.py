@@ -104,9 +104,7 @@ def test_jax_runs_out_of_memory(tmp_path):
     assert report.advice["action"].iloc[0].startswith("Make the job fit in memory")
 
 
-def test_checkpoints_in_the_folder_are_passed_over_without_a_note(tmp_path):
-    write(tmp_path, GPUS)
-    for name in "checkpoint-20/trainer_state.json", "last.ckpt", "a/todo.txt", "b/todo.txt":
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text("some\nwords\nor\nother\n")
-    assert [note.partition(":")[0] for note in read(tmp_path).notes] == ["Left out todo.txt"]
+def test_a_name_that_every_checkpoint_repeats_is_noted_once(tmp_path):
+    for name in "checkpoint-20", "checkpoint-40":
+        write(write(tmp_path, GPUS) / name, config=["some", "words", "or", "other"])
+    assert [note.partition(":")[0] for note in read(tmp_path).notes] == ["Left out config.log"]

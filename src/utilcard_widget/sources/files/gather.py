@@ -1,7 +1,6 @@
 """Each file to its reader, and what they give as one run."""
 
 import os
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -34,8 +33,6 @@ Logs = Callable[[list[Path]], Sequence[Log | Part]]
 FEWEST_POLLS = 3
 """A job's log often prints `nvidia-smi` once at its start and once at its end."""
 MOST_TRIED = 8
-_OF_A_MODEL = re.compile(r"(\.(safetensors|pth?|ckpt|distcp)|/checkpoint-\d+/[^/]+|config\.json)$")
-"""A run's folder is full of these, and nobody expects them to be read."""
 
 
 class Gathering:
@@ -85,8 +82,7 @@ class Gathering:
         run = _leaving(run, traces, "a profiler trace has a report of its own. Give it alone")
         # The reasons quote the files, which may hold secrets.
         why = "no log that UtilCard knows. Read one alone to see why"
-        unknown = [path for path in self._left_out if not _OF_A_MODEL.search(path.as_posix())]
-        return sealed(_leaving(run, unknown, why))
+        return sealed(_leaving(run, self._left_out, why))
 
     @contextmanager
     def about(self, path: Path) -> Iterator[None]:

@@ -26,7 +26,7 @@ _match = partial(
     preemptive_behaviour=False,
 )
 """The first of these encodings that fits. A log is no prose, so its wording is not judged."""
-_COLOURS = re.compile(r"\x1b\[[\d;?]{0,20}[A-Za-z]")
+COLOURS = re.compile(r"\x1b\[[\d;?]{0,20}[A-Za-z]")
 
 
 class Text:
@@ -105,7 +105,7 @@ class Text:
             self.torn += sum(bool(rest.strip()) for *_, rest in parts)
             text = "".join([*(lines + end for lines, end, _ in parts), last]).replace("\0", "")
         if "\x1b" in text:
-            text = _COLOURS.sub("", text)
+            text = COLOURS.sub("", text)
         return text.replace("\ufeff", "").replace("\xa0", " ")
 
 

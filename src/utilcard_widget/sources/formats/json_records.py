@@ -43,11 +43,16 @@ class Documents(Parser):
         return bool(re.search(r'^ *(\[\s*)?\{\s*("|\}|\Z)|\A\s*\[\s*\]?\s*\Z', opening, re.M))
 
     def feed(self, text: str) -> None:
-        if documents := None if self.open_lines else _all_at_once(text):
-            for document in documents:
-                self._take_document(document)
-        else:
-            super().feed(text)
+        # A block may begin and end inside an indented document, and those between are whole.
+        first, last = (
+            find("\n}\n") + 3 if "\n}\n" in text else 0 for find in (text.find, text.rfind)
+        )
+        for part in text[:first], text[first:last], text[last:]:
+            if documents := None if self.open_lines else _all_at_once(part):
+                for document in documents:
+                    self._take_document(document)
+            else:
+                super().feed(part)
         if self.records:
             cells = len(self.records) * len(set().union(*self.records))
             if cells > SPARSEST * sum(map(len, self.records)):
@@ -144,16 +149,12 @@ def _records(document: Any, outer: dict[str, Any], depth: int = 0) -> Iterator[d
             yield from (dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True))
         else:
             fields = dict(_fields(document, "", depth))
-            inner = [
-                value
-                for name, value in fields.items()
-                if isinstance(value, list)
-                and value
-                and isinstance(value[0], dict)
-                and "proc" not in name
-            ]
-            row = _within(outer, {n: v for n, v in fields.items() if not isinstance(v, list)})
-            yield from _records(inner[0], row, depth + 1) if inner else [row]
+            lists = {name: fields.pop(name) for name, v in [*fields.items()] if isinstance(v, list)}
+            inner = (
+                v for n, v in lists.items() if v and isinstance(v[0], dict) and "proc" not in n
+            )
+            row = _within(outer, fields)
+            yield from _records(rows, row, depth + 1) if (rows := next(inner, None)) else [row]
 
 
 def _within(outer: dict[str, Any], row: dict[str, Any]) -> dict[str, Any]:
@@ -163,6 +164,8 @@ def _within(outer: dict[str, Any], row: dict[str, Any]) -> dict[str, Any]:
 
 def _columns(document: dict[str, Any]) -> list[list[Any]]:
     """The columns of a table saved column by column, as pandas does by default."""
+    if not _NESTED.issuperset(map(type, document.values())):
+        return []
     columns = [
         list(value.values()) if isinstance(value, dict) and "0" in value else value
         for value in document.values()
@@ -175,7 +178,7 @@ def _fields(document: dict[str, Any], prefix: str, depth: int) -> Iterator[tuple
     if depth > DEEPEST:
         raise _too_deep()
     for key, value in document.items():
-        if "gpu" in key.lower() and isinstance(value, list) and _are_readings(value):
+        if isinstance(value, list) and "gpu" in key.lower() and _are_readings(value):
             yield from ((f"{prefix}{key} {gpu}", one) for gpu, one in enumerate(value))
         elif not isinstance(value, dict):
             yield prefix + key, value

@@ -1,6 +1,7 @@
 """The boxed tables of plain `nvidia-smi` and `amd-smi`, and gpustat's list, saved in a loop."""
 
 import re
+from functools import lru_cache
 
 from ..normalise.samples import Options
 from .csv_table import is_gpu_table
@@ -26,7 +27,7 @@ _LAST_LINES = (
     r"\[(?P<index>\d+)] (?P<name>[^|]*) \| (?:(?P<temperature>\d+)|\?+)\S?C,(?: \S+ %,(?= \S+ %))?"
     rf" (?P<gpu_util_pct>\d+) %(?:[^|,]*, (?P<power>\d+)[ /\d]*W)?[^|]*\| {_MEMORY}.*",
 )
-_FIRST, _LAST = ([re.compile(line) for line in lines] for lines in (_FIRST_LINES, _LAST_LINES))
+_LINES = [re.compile(line) for line in (*_LAST_LINES, *_FIRST_LINES)]
 _HEADER = ("index", "name", "temperature", "power", "memory_used", "gpu_util_pct")
 _PREFIX = re.compile(r"^[^|+]{0,60}?[]:] (?=[|+]|\w{3} \w{3} )")
 """What a launcher puts before each line, as `srun --label` does."""
@@ -34,14 +35,15 @@ LONGEST_LINE = 400
 
 
 class Boxed(Parser):
-    first: re.Match[str] | None = None
-    """The line before, if it was a GPU's first."""
+    first: dict[str, str] | None = None
+    """What the line before holds, if it was a GPU's first."""
 
     @staticmethod
     def matches(head: str, options: Options) -> bool:
         if re.search(r"\| *(NVIDIA-SMI \d|GPU-Util +Compute M|GFX-Uti)", head):
             return len(re.findall("GPU-Util|GFX-Uti", head)) > 1 or not _precedes_log(head, options)
-        return not options.names and any(_match(_LAST, line) for line in head.split("\n", 9)[:9])
+        lines = [] if options.names else head.split("\n", 9)[:9]
+        return any("gpu_util_pct" in _fields(line[:LONGEST_LINE]) for line in lines)
 
     def take(self, line: str) -> bool:
         line = line.strip()
@@ -49,11 +51,10 @@ class Boxed(Parser):
         first, self.first = self.first, None
         if line.startswith(("+", "|-", "|=", "|     ")):  # Rules, and a GPU's third line.
             return True
-        if last := _match(_LAST, line):
-            found = (first.groupdict() if first else {}) | last.groupdict()
-            self.add(_HEADER, [found.get(name) for name in _HEADER])
+        if "gpu_util_pct" in (fields := _fields(line[:LONGEST_LINE])):
+            self.add(_HEADER, [*map(((first or {}) | fields).get, _HEADER)])
             return True
-        self.first = _match(_FIRST, line)
+        self.first = fields or None
         return line[0] == "|" and not first
 
     def is_cut(self, line: str) -> bool:
@@ -68,6 +69,8 @@ def _precedes_log(head: str, options: Options) -> bool:
     return tabled or Aligned.matches(rest, options) or Labelled.matches(rest, options)
 
 
-def _match(patterns: list[re.Pattern[str]], line: str) -> re.Match[str] | None:
-    line = " ".join(line[:LONGEST_LINE].split())
-    return next(filter(None, (pattern.fullmatch(line) for pattern in patterns)), None)
+@lru_cache(maxsize=1024)
+def _fields(line: str) -> dict[str, str]:
+    """Most of a box's lines are the same at every poll."""
+    line = " ".join(line.split())
+    return next((match.groupdict() for one in _LINES if (match := one.fullmatch(line))), {})

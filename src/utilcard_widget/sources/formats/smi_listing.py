@@ -19,6 +19,8 @@ _NVIDIA_KEYS = {
     ("Clocks", "sm"): "clocks.sm",
 }
 """These keys mean something only under their heading."""
+_KEYS = "|".join([*_AMD_KEYS, *(key for _, key in _NVIDIA_KEYS), "timestamp"])
+_OTHER_READING = re.compile(rf"(?i) {{4}}(?! *(?:{_KEYS}) *:| *GPU[\[:])[^:]*: *\S")
 
 
 class Listing(Parser):
@@ -29,6 +31,12 @@ class Listing(Parser):
     def matches(head: str, options: Options) -> bool:
         listed = "    GFX_ACTIVITY: " in head or "==NVSMI LOG==" in head
         return listed or bool(re.search(r"GPU\[\d+\]\s{0,99}: GPU [Uu]se", head))
+
+    def feed(self, text: str) -> None:
+        """Nearly all of `nvidia-smi -q` is other readings, which are the same at every poll."""
+        lines = text.split("\n")
+        wanted = {line for line in set(lines) if not _OTHER_READING.match(line)}
+        super().feed("\n".join(filter(wanted.__contains__, lines)))
 
     def take(self, line: str) -> bool:
         if reading := _ROCM.fullmatch(line.strip()):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...core.faults import xid_text
+from ..normalise.units import BLANK
 
 PROMETHEUS_METRICS = (
     "DCGM_FI_DEV_XID_ERRORS",
@@ -48,8 +49,6 @@ _COUNTERS = {
     r"pcie_replay_(counter|total)|^rpctr$": ("link", "Corrected PCIe errors."),
 }
 """The names of DCGM's fields, and of the columns of `dcgmi dmon` and `nvidia-smi`."""
-BLANK = 0x7FFFFFF0
-"""From here up, DCGM's values stand for "no reading"."""
 QUIET_SAMPLES = 10
 """A counter that rests for fewer samples than this is still counting one incident."""
 

@@ -19,12 +19,13 @@ from numpy.typing import NDArray
 
 from ...core.arrays import Bools, Floats, Ints
 from ...core.blocks import positions_of
+from ..files.text import COLOURS
 
 LINE_BYTES = 1000
 """Only this much of a line is read."""
 FEW_SHAPES = 4
 """RE2 is far quicker than `re`, but Arrow compiles its pattern anew at each call."""
-_COLOUR = re.compile(rb"\x1b\[[\d;?]*[A-Za-z]")
+_COLOUR = re.compile(COLOURS.pattern.encode())
 _ZERO = np.uint8(ord("0"))
 _NINES = np.full(1 << 18, 9, np.uint8)
 """numpy compares with an array four times faster than with one number."""

@@ -13,6 +13,7 @@ import pandas as pd
 from ...core.arrays import Bools, Ints
 from ...core.blocks import THREADS
 from ..files.stream import Advance, head_of, unpacked
+from ..normalise.clocks import DAY_S
 from . import patterns
 from .lines import LINE_BYTES, Lines, any_of
 from .stamps import OPENING_BYTES, STAMP_CUE, stamps_of
@@ -78,7 +79,7 @@ class Scanner:
                 self._offset += len(block)
                 end = block.rfind(b"\n") + 1
                 if end := max(end, block.rfind(b"\r", end) + 1):
-                    yield b"".join([self._unfinished, memoryview(block)[:end]])
+                    yield self._unfinished + block[:end]  # No copy, if the block is whole lines.
                     self._unfinished = b""
                 self._unfinished = (self._unfinished + block[end:])[: 2 * LINE_BYTES]
         except EOFError:
@@ -120,9 +121,10 @@ def _stamped_around(lines: Lines, ruled: Ints) -> Bools:
 
 def _marks(ruled: Lines, stamps: pd.DataFrame, steps_at: Ints) -> list[Mark]:
     marks: dict[object, Mark] = {}
+    stamped_s = stamps["date"].astype(int) * DAY_S + stamps["day_s"].astype(int)
     for pattern, lines in ruled.by_pattern(_RULE_OF):
         rule, compiled = _RULE_OF[pattern], re.compile(pattern, re.ASCII)
-        seconds = stamps["day_s"].reindex(lines.at).fillna(-1).astype(int).tolist()
+        seconds = stamped_s.reindex(lines.at, fill_value=-1).tolist()
         gaps = np.searchsorted(steps_at, lines.at, side="right").tolist()
         for line, text, *when in zip(lines.at.tolist(), lines.texts(), seconds, gaps, strict=True):
             if match := compiled.search(text):

@@ -1,7 +1,6 @@
 """Tables of steps: W&B's history, MLflow's metrics, TensorBoard's export and home-made ones."""
 
 import re
-from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,31 +12,19 @@ from ...errors import TelemetryError
 from ..files.read import read_table
 from ..files.stream import head_of
 from ..files.text import Text
+from ..formats.mlflow import POINT, store_and_key
 from ..formats.separated import small_table
 from ..normalise.clocks import seconds_of
 from ..normalise.columns import NotALog, choose
 from ..normalise.epochs import cumulative
 from ..normalise.samples import no_samples
-from ..normalise.side_tables import steps_table
+from ..normalise.side_tables import STEPS, columns_for, steps_table
 from ..normalise.times import as_dates, from_spreadsheet
-from ..normalise.vocabulary import SECONDS
+from ..normalise.vocabulary import unit_of
 from ..readers import ReadOptions
 from .series import of_metrics
 from .stamps import first_date
 
-_NAMES = {
-    "step": "trainer global step, train global step, global step, train step, step, "
-    "iteration, iter",
-    "time": "time, timestamp, wall time, walltime, wallclock, wall clock, ts, datetime, date, "
-    "unix time, epoch time",
-    "elapsed_s": "runtime, elapsed, elapsed time, time elapsed, relative time, monotonic, "
-    "relative time process, perf counter, train time, total time",
-    "metric": "metric, key, metric name",
-    "job": "job, job id",
-    **{name: name for name in ("accepted", "checkpoint", "epoch")},
-}
-"""Ours, and theirs in order of preference: W&B's own `_step` counts calls to its `log`."""
-_MLFLOW = re.compile(rb"\d{13} \S+ \d+\r?\n")
 _GPU_METRIC = re.compile(rb"(?i)system[./]|gpu\S{0,9}util|DCGM_")
 HEADER_LINES = 10
 QUICKEST_STEP_S = 0.002
@@ -45,13 +32,13 @@ QUICKEST_STEP_S = 0.002
 
 
 def matches(path: Path, head: bytes) -> bool:
-    if _MLFLOW.match(head):
-        return not re.search(r"(?i)system|gpu", _metric_named(path))
+    if _is_mlflows(head):
+        return not re.search(r"(?i)system|gpu", store_and_key(path)[1])
     text = head.replace(b"\0", b"").decode("latin-1")
     is_array = re.match(r"\W{0,3}\[\s*\{", text)
     for line in [text.partition("}")[0]] if is_array else text.splitlines()[:HEADER_LINES]:
         names = re.findall(r'"([^"]+)" *:', line) or re.split(r"[,;\t]", line.replace('"', ""))
-        found = _columns(names[:2000])
+        found = columns_for(STEPS, (name[:99] for name in names[:2000]))
         if "step" in found and {"time", "elapsed_s"} & {*found}:
             if "metric" in found:
                 return not _GPU_METRIC.search(head)
@@ -71,26 +58,26 @@ def read(path: Path, options: ReadOptions) -> Run:
 
 
 def table_of(path: Path) -> pd.DataFrame:
-    if not _MLFLOW.match(head_of(path)):
+    if not _is_mlflows(head_of(path)):
         return read_table(path)
     text = "".join(Text(path).read()).replace(" ", ",")
-    return small_table(f"timestamp,value,step\n{text}").assign(metric=_metric_named(path))
+    return small_table(f"timestamp,value,step\n{text}").assign(metric=store_and_key(path)[1])
 
 
 def steps_in(frame: pd.DataFrame, options: ReadOptions) -> Run:
     if not len(frame) or {"clock", "elapsed_s", "step"} <= {*frame}:  # Read from a log before.
         return replace(no_samples(), steps=frame)
     frame = frame.loc[:, ~frame.columns.duplicated()]
-    found = _columns(frame.columns)
-    own, unit = "elapsed_s" in found and "time" not in found, None
-    if "step" in found and (clock := found.pop("elapsed_s" if own else "time", None)) is not None:
-        # The other columns stay behind: they may hold anything, such as a prompt or a token.
-        ours = {name: frame[theirs] for name, theirs in found.items() if name != "elapsed_s"}
-        unit = _spelling(clock)[1]
-        frame = pd.DataFrame(ours | {f"time {unit or ''}".strip(): frame[clock]})
+    found = columns_for(STEPS, frame)
+    if not (own := "time" not in found):
+        found.pop("elapsed_s", None)
+    clock = found.get("time", found.get("elapsed_s"))
+    if "step" in found and clock is not None:
+        frame = frame[[*found.values()]]  # The others may hold anything, such as a prompt.
     notes: list[str] = []
     steps = steps_table(frame, first_date(options), notes).reset_index(drop=True)
-    if not own and not unit and (dates := _from_serials(steps)) is not None:
+    steps = steps.rename(columns={"elapsed_s": "time"})
+    if not own and not unit_of(clock) and (dates := _from_serials(steps)) is not None:
         notes.append("The steps' times were read as a spreadsheet's dates.")
         steps["time"] = dates
     steps["time"] = as_dates(steps["time"])
@@ -106,30 +93,12 @@ def steps_in(frame: pd.DataFrame, options: ReadOptions) -> Run:
     return replace(run, steps=cumulative(steps, notes), notes=tuple(notes))
 
 
+def _is_mlflows(head: bytes) -> bool:
+    return bool(POINT.fullmatch(head.partition(b"\n")[0].decode("latin-1").strip()))
+
+
 def _from_serials(steps: pd.DataFrame) -> pd.Series | None:
     """A spreadsheet counts days. As seconds, they would make steps quicker than any are."""
     if (dates := from_spreadsheet(steps["time"])) is None:
         return None
     return dates if np.ptp(steps["time"]) < QUICKEST_STEP_S * np.ptp(steps["step"]) else None
-
-
-def _columns(names: Iterable[Hashable]) -> dict[str, Hashable]:
-    spelled = {_spelling(name)[0]: name for name in reversed([*names])}
-    return {
-        ours: spelled[alias]
-        for ours, aliases in _NAMES.items()
-        for alias in reversed(aliases.split(", "))
-        if alias in spelled
-    }
-
-
-def _spelling(name: Hashable) -> tuple[str, str | None]:
-    """A column's words, and the unit that ends them."""
-    words = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)[:99]).lower())
-    unit = words.pop() if len(words) > 1 and words[-1] in SECONDS else None
-    return " ".join(words), unit
-
-
-def _metric_named(path: Path) -> str:
-    _, found, key = path.absolute().as_posix().rpartition("/metrics/")
-    return key if found else path.name

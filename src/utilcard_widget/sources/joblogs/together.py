@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...core.arrays import Bools
 from ...core.run import Run
 from ...errors import TelemetryError
 from ..normalise.clocks import DAY_S, seconds_of
@@ -86,14 +87,15 @@ def _fitted(path: Path, run: Run, clock: pd.Series, options: ReadOptions) -> tup
 
 def _steps_once(runs: dict[Path, Run], compared: dict[Path, Run]) -> dict[Path, Run]:
     """The fullest record of each stretch of training. Two runs at once each become a `job`."""
-    tables = {path: run.steps for path, run in compared.items() if len(run.steps)}
-    order = sorted(tables, key=lambda path: (*_rank(tables[path]), -len(tables[path])))
+    records = {path: _Record(run.steps) for path, run in compared.items() if len(run.steps)}
     kept: list[Path] = []
     rivals: set[Path] = set()
-    for path in order:
-        twin = next((one for one in kept if _same_steps(tables[one], tables[path])), None)
-        during = {one for one in kept if _overlap(tables[one], tables[path]) is not None}
-        if twin is None and all(len(tables[path]) >= RIVAL * len(tables[one]) for one in during):
+    for path, record in sorted(records.items(), key=lambda item: item[1].rank):
+        twin = next((one for one in kept if records[one].repeated_by(record)), None)
+        during = {one for one in kept if records[one].holding(record) is not None}
+        if twin is None and all(
+            len(record.step) >= RIVAL * len(records[one].step) for one in during
+        ):
             rivals |= {path, *during} if during else set()
             kept.append(path)
             continue
@@ -116,27 +118,32 @@ def _flagged(steps: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
     return steps.assign(checkpoint=steps["step"].isin(logged[rows[rows >= 0]]))
 
 
-def _rank(steps: pd.DataFrame) -> tuple[bool, bool]:
-    return "time" not in steps, "elapsed_s" not in steps
+class _Record:
+    """One file's steps, to compare with another's."""
 
+    def __init__(self, steps: pd.DataFrame) -> None:
+        self.rank = "time" not in steps, "elapsed_s" not in steps, -len(steps)
+        self.timed = "time" in steps
+        steps = steps.sort_values("time") if self.timed else steps
+        self.step = steps["step"].to_numpy()
+        self.time_s = seconds_of(steps["time"]) if self.timed else np.full(1, np.nan)
+        self.first_s, self.last_s = self.time_s[[0, -1]].tolist()
 
-def _overlap(one: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame | None:
-    """The rows of `other` during `one`, if that is most of them."""
-    if "time" not in one or "time" not in other:
-        return None
-    ours_s, theirs_s = seconds_of(one["time"]), seconds_of(other["time"])
-    inside = (theirs_s >= ours_s.min()) & (theirs_s <= ours_s.max())
-    return other[inside] if inside.mean() >= 0.5 else None
+    def holding(self, other: "_Record") -> Bools | None:
+        """The other's rows that fall during this one, if that is most of them."""
+        if not (other.first_s <= self.last_s and self.first_s <= other.last_s):
+            return None
+        inside = (other.time_s >= self.first_s) & (other.time_s <= self.last_s)
+        return inside if inside.mean() >= 0.5 else None
 
-
-def _same_steps(one: pd.DataFrame, other: pd.DataFrame) -> bool:
-    if "time" not in one or "time" not in other:
-        return bool(other["step"].between(one["step"].min(), one["step"].max()).mean() >= 0.5)
-    if (during := _overlap(one, other)) is None:
-        return False
-    one = one.sort_values("time")
-    expected = np.interp(seconds_of(during["time"]), seconds_of(one["time"]), one["step"])
-    return bool(np.median(abs(expected - during["step"])) <= SAME_RUN_STEPS * np.ptp(one["step"]))
+    def repeated_by(self, other: "_Record") -> bool:
+        if not (self.timed and other.timed):
+            inside = (other.step >= self.step.min()) & (other.step <= self.step.max())
+            return bool(inside.mean() >= 0.5)
+        if (rows := self.holding(other)) is None:
+            return False
+        apart = np.interp(other.time_s[rows], self.time_s, self.step) - other.step[rows]
+        return bool(np.median(abs(apart)) <= SAME_RUN_STEPS * np.ptp(self.step))
 
 
 def _on_their_own(runs: dict[Path, Run]) -> dict[Path, Run]:

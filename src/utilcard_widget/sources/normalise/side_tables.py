@@ -1,7 +1,7 @@
 """The stalls and steps tables."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -16,23 +16,41 @@ from .times import is_dated, not_a_time, parse_times, unparsed
 from .vocabulary import SECONDS, UNIT, unit_of, words_of
 
 _STALLS = {
-    "start": ("start", "start time", "begin", "started", "started at", "from", "time", "timestamp"),
-    "duration": ("duration", "length", "dur"),
-    "end": ("end", "end time", "stop", "ended", "ended at", "to", "until"),
-    "cause": ("cause", "reason", "label", "event", "kind", "type", "name", "phase"),
-    "note": ("note", "notes", "comment", "description"),
-    "job": ("job", "job id"),
-    "group": ("group", "host", "hostname", "node"),
-    "device": ("device", "gpu"),
+    "start": "start, start time, begin, started, started at, from, time, timestamp",
+    "duration": "duration, length, dur",
+    "end": "end, end time, stop, ended, ended at, to, until",
+    "cause": "cause, reason, label, event, kind, type, name, phase",
+    "note": "note, notes, comment, description",
+    "job": "job, job id",
+    "group": "group, host, hostname, node",
+    "device": "device, gpu",
 }
-_STEPS = {
-    "time": ("time", "timestamp", "wall time", "ts", "datetime", "date"),
-    "elapsed_s": (),
-    "job": ("job", "job id"),
-    "step": ("step", "global step", "trainer global step", "train step", "iteration", "iter"),
-    "accepted": ("accepted",),
-    "checkpoint": ("checkpoint",),
+STEPS = {
+    # W&B's own `_step` counts calls to its `log`.
+    "step": "trainer global step, train global step, global step, train step, step, "
+    "iteration, iter",
+    "time": "time, timestamp, wall time, walltime, wallclock, wall clock, ts, datetime, date, "
+    "unix time, epoch time",
+    "elapsed_s": "runtime, elapsed, elapsed time, time elapsed, relative time, monotonic, "
+    "relative time process, perf counter, train time, total time",
+    "metric": "metric, key, metric name",
+    "job": "job, job id",
+    **{name: name for name in ("accepted", "checkpoint", "epoch")},
 }
+"""Under each of our names, its spellings, the most trusted first."""
+
+
+def columns_for(ours: Mapping[str, str], names: Iterable[Hashable]) -> dict[str, Hashable]:
+    """Which column each of our names stands for. A unit makes no other name, but counts less."""
+    spelled: dict[str, Hashable] = {}
+    for name in sorted(names, key=lambda name: unit_of(name) is not None):
+        spelled.setdefault(" ".join(word for word in words_of(name) if word not in UNIT), name)
+    return {
+        name: spelled[alias]
+        for name, aliases in ours.items()
+        for alias in reversed(aliases.split(", "))
+        if alias in spelled
+    }
 
 
 def stalls_table(frame: pd.DataFrame, near: pd.Timestamp | None = None) -> pd.DataFrame:
@@ -80,7 +98,7 @@ def steps_table(
 ) -> pd.DataFrame:
     if not len(frame):
         return pd.DataFrame()
-    table, units = _renamed(frame, _STEPS, ("step",), "steps")
+    table, units = _renamed(frame, STEPS, ("step",), "steps")
     if (clock := next((name for name in ("time", "elapsed_s") if name in table), None)) is None:
         raise TelemetryError(f"The steps need a column 'time': {inventory(frame)}.")
     # One format for every column, as `savetxt` has, gives the steps decimals too.
@@ -102,21 +120,17 @@ def steps_table(
 
 
 def _renamed(
-    frame: pd.DataFrame, names: Mapping[str, tuple[str, ...]], needed: tuple[str, ...], what: str
+    frame: pd.DataFrame, names: Mapping[str, str], needed: tuple[str, ...], what: str
 ) -> tuple[pd.DataFrame, dict[str, str | None]]:
     frame = frame.loc[:, ~frame.columns.duplicated()]
-    spelled = {" ".join(w for w in words_of(n) if w not in UNIT): n for n in frame.columns[::-1]}
-    spelled |= {name: name for name in names if name in frame}
-    found = {
-        ours: spelled[alias]
-        for ours, aliases in names.items()
-        for alias in reversed(aliases)
-        if alias in spelled
-    }
+    found = columns_for(names, frame)
     for name in needed:
         if name not in found:
             raise TelemetryError(f"The {what} need a column {shown(name)}: {inventory(frame)}.")
-    table = frame.rename(columns={theirs: ours for ours, theirs in found.items()})
+    passed_over = [ours for ours, theirs in found.items() if ours in frame and ours != theirs]
+    table = frame.drop(columns=passed_over).rename(
+        columns={theirs: ours for ours, theirs in found.items()}
+    )
     units = {ours: unit if (unit := unit_of(n)) in SECONDS else None for ours, n in found.items()}
     return table.reset_index(drop=True), units
 

@@ -24,16 +24,24 @@ _ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7
 _ZONE_HOURS |= {"JST": 9, "KST": 9, "HKT": 8, "SGT": 8, "AEST": 10, "AEDT": 11}
 """Only names that mean one thing; CST and IST do not."""
 
-_ISO = r"^ *\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)? *$"
+_ISO = r"^ *\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d:\d\d([.,]\d+)?(Z|[-+]\d\d:?\d\d)? *$"
 _OTHER_DATE = re.compile(
     r" *(\d{4}-\d\d?-\d\d?|\d\d?[-./]\d\d?[-./]\d{4})([ T]\d\d?:\d\d(:[\d.]+)?\D*)?"
 )
 _ZONE_NAME = re.compile(r" (?![AP]M\b)([A-Z]{3,5}|[-+]\d\d(?:\d\d)?(?= \d{4}$))(?= \d{4}$|$)")
-_OFFSET = re.compile(r":\d\d(\.\d+)? ?(Z|[-+]\d\d(:?\d\d)?)$", re.IGNORECASE)
+_OFFSET = re.compile(r":\d\d([.,]\d+)? ?(Z|[-+]\d\d(:?\d\d)?)$", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(r"(\d{1,4}):(\d\d)(?::(\d\d(?:\.\d*)?))? ?([AP]M)?", re.IGNORECASE)
 _WITHOUT_HOURS = re.compile(r"[0-5]\d:[0-5]\d\.\d")
 """How Excel shows, and then saves, a time with a fraction of a second."""
 _YEAR_LAST = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)\b,?(.*)")
+_LAYOUTS = (
+    "%a %b %d %H:%M:%S %Y",
+    "%a %b %d %I:%M:%S %p %Y",
+    "%a %d %b %Y %I:%M:%S %p",
+    "%Y-%m-%d %I:%M:%S %p",
+    "%d %b %Y %H:%M:%S",
+)
+"""`date` and its kin. Any other is read cell by cell, ten times as slowly."""
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -179,7 +187,8 @@ def usual_dates(column: pd.Series) -> pd.Series | None:
     first = next((c for c in column.iloc[:9] if isinstance(c, str) and re.match(_ISO, c)), None)
     if first is None:
         return None
-    kind = pa.timestamp("us", "UTC" if _OFFSET.search(first.strip()) else None)
+    zone = "UTC" if _OFFSET.search(first.strip()) else None
+    kind = pa.timestamp("ns" if re.search(r"\d{7}", first) else "us", zone)
     try:
         text = pa.table({"time": column})[0].cast(pa.large_string())
         try:
@@ -192,23 +201,25 @@ def usual_dates(column: pd.Series) -> pd.Series | None:
             times = _cast(pc.if_else(dated, pc.ascii_trim_whitespace(text), None), kind)
     except pa.ArrowException:
         return None
+    times = times.cast(pa.timestamp("us", zone), safe=False)
     return times.to_pandas().set_axis(column.index).rename(column.name)
 
 
 def _cast(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     with ThreadPoolExecutor(THREADS) as pool:
         each = pool.map if text.num_chunks > 1 else map
-        return pa.chunked_array([*each(lambda c: _with_dashes(c).cast(kind), text.chunks)], kind)
+        return pa.chunked_array([*each(lambda c: _as_iso(c).cast(kind), text.chunks)], kind)
 
 
-def _with_dashes(text: pa.Array) -> pa.Array:
-    """One pass over the bytes, several times faster than replacing in each cell."""
+def _as_iso(text: pa.Array) -> pa.Array:
+    """With `-` for `/` and `.` for `,`. A pass over the bytes is far faster than one per cell."""
     valid, offsets, data = text.buffers()
     characters = np.frombuffer(data, np.uint8)
-    if not (slashes := characters == ord("/")).any():
-        return text
-    dashed = pa.py_buffer(characters - slashes * np.uint8(ord("/") - ord("-")))
-    return pa.Array.from_buffers(text.type, len(text), [valid, offsets, dashed], offset=text.offset)
+    for theirs, ours in b"/-", b",.":
+        if (found := characters == theirs).any():
+            characters = characters ^ (found * np.uint8(theirs ^ ours))
+    buffers = [valid, offsets, pa.py_buffer(characters)]
+    return pa.Array.from_buffers(text.type, len(text), buffers, offset=text.offset)
 
 
 def _from_text(
@@ -273,7 +284,7 @@ def _dates(cells: list[str], column: pd.Series, zoned: bool) -> pd.Series:
     text = text.where(text.isin(dated))
     with warnings.catch_warnings(action="ignore"):
         times = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-        for layout in ("%a %b %d %H:%M:%S %Y", "%Y-%m-%d %I:%M:%S %p", "mixed"):
+        for layout in (*_LAYOUTS, "mixed"):
             if (left := text[times.isna()].dropna()).size:
                 more = pd.to_datetime(left, format=layout, errors="coerce", utc=True)
                 times = times.dt.as_unit("us").fillna(more.dt.as_unit("us"))
