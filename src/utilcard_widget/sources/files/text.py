@@ -91,7 +91,7 @@ class Text:
     def _taken_by(self, shortcut: Callable[[bytes], bool], block: bytes) -> bool:
         end, start = block.rfind(b"\n") + 1, self.unfinished.encode()
         plain = end and is_plain(start) and is_plain(block)
-        if taken := bool(plain and shortcut(b"".join([start, memoryview(block)[:end]]))):
+        if taken := bool(plain and shortcut(start + block[:end])):  # No copy of whole lines.
             self.unfinished = block[end:].decode()
         return taken
 

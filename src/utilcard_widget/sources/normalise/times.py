@@ -216,8 +216,10 @@ def _as_iso(text: pa.Array) -> pa.Array:
     valid, offsets, data = text.buffers()
     characters = np.frombuffer(data, np.uint8)
     for theirs, ours in b"/-", b",.":
-        if (found := characters == theirs).any():
-            characters = characters ^ (found * np.uint8(theirs ^ ours))
+        if theirs in characters[:256]:
+            flips = (characters == theirs).view(np.uint8)
+            flips *= theirs ^ ours
+            characters = np.bitwise_xor(characters, flips, out=flips)
     buffers = [valid, offsets, pa.py_buffer(characters)]
     return pa.Array.from_buffers(text.type, len(text), buffers, offset=text.offset)
 
