@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+_PLAIN = (str, int, bool)
+
 
 def plain(value: Any) -> Any:
     """Tables become lists of rows, and whatever is missing becomes None."""
     if isinstance(value, pd.DataFrame):
         table = value.reset_index() if value.index.name else value
-        return plain(table.to_dict("records"))
+        columns = [_cells(column) for _, column in table.items()]
+        names = [*map(str, table)]
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
     if isinstance(value, pd.Series):
         return plain({"id": value.name, **value.to_dict()})
     if dataclasses.is_dataclass(value):
@@ -31,3 +35,12 @@ def plain(value: Any) -> Any:
     if isinstance(value, int | str):
         return value
     return None if pd.isna(value) else str(value)
+
+
+def _cells(column: pd.Series) -> list[Any]:
+    """Most are plain already, and a table can have a million."""
+    if column.dtype == float:
+        return column.astype(object).where(np.isfinite(column), None).tolist()
+    return [
+        cell if cell is None or type(cell) in _PLAIN else plain(cell) for cell in column.tolist()
+    ]

@@ -7,18 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ...core.arrays import Bools, Floats, Ints, ratio
+from ...core.arrays import Bools, Floats, ratio
 from ...core.run import Run
 from ...core.wording import duration
 from ..grid.grid import TOLERANCE_S, Grid
 from ..grid.holdings import Holdings
 from ..stalls.table import Stalls
+from .step_counts import totals
 
-# Ranks of one job keep within a step of each other, and no job restarts in a few seconds.
-ECHO_STEPS = 1.5
-ECHO_S = 5.0
-# Hosts whose clocks disagree make the step number fall all the time; a crash loop, a few times.
-MANY_FALLS = 5
 # A window inside a stall gets a speck of a step from `_working_clock`, which is no work at all.
 LEAST_STEPS = 1e-3
 
@@ -43,8 +39,8 @@ class Progress:
 
     def in_training(self) -> Progress:
         part = self.training
-        totals = {name: getattr(self, name)[part] for name in ("finished", "accepted", "worked_s")}
-        since_first = {name: total - total[0] for name, total in totals.items()}
+        running = {name: getattr(self, name)[part] for name in ("finished", "accepted", "worked_s")}
+        since_first = {name: total - total[0] for name, total in running.items()}
         return replace(self, time_s=self.time_s[part], training=slice(None), **since_first)
 
     @property
@@ -78,14 +74,12 @@ def progress(
         table = pd.concat([pd.DataFrame([opening]), table])
     if len(table) < 2 or "time" not in table or not window_s:
         return None
-    if len(table := table[table["time"].notna()]) < 2:
-        return None
     time_s = grid.clock.seconds(table["time"], "The steps' time")
+    if np.count_nonzero(~np.isnan(time_s)) < 2:
+        return None
     clipped_s = np.clip(time_s, 0, window_s)
     time_s = np.where(np.abs(time_s - clipped_s) <= TOLERANCE_S, clipped_s, time_s)
-    time_s, finished, accepted, saved, rolls_back = _job_by_job(
-        table, time_s, _jobs_of(table, time_s, holdings)
-    )
+    time_s, finished, accepted, saved, rolls_back = totals(table, time_s, holdings)
     # Repeats of the last step add no work, so they do not lengthen the run either.
     rows = np.arange(np.searchsorted(finished, finished[-1]) + 1)
     start_s, end_s = max(time_s[0], 0.0), min(time_s[rows[-1]], window_s)
@@ -97,13 +91,13 @@ def progress(
     before, after = int(time_s[0] < 0), int(time_s[rows[-1]] > window_s)
     cuts = np.interp(worked_s[-2:], worked_s[rows], rows)
     places = np.concatenate([cuts[:before], inside, cuts[2 - after :]])
-    totals = [np.interp(places, rows, total[rows]) for total in (finished, accepted, worked_s)]
+    at_places = [np.interp(places, rows, total[rows]) for total in (finished, accepted, worked_s)]
     # Throughput runs from one step's end to another's wherever there are two. A cut is an
     # estimate, and a trace's first step may open late.
     ends = inside[inside >= opened]
     logged = len(ends) > 1 and time_s[ends[-1]] > time_s[ends[0]]
     last = before + len(inside)
-    finished, accepted, worked_s = (total - total[0] for total in totals)
+    finished, accepted, worked_s = (total - total[0] for total in at_places)
     if finished[-1] < LEAST_STEPS:
         finished = accepted = np.zeros(len(finished))
     return Progress(
@@ -132,77 +126,6 @@ def steps_outside(run: Run, grid: Grid) -> list[str]:
         f"No step counts: they all fall {away} or more {'after' if late else 'before'} the "
         "samples. Check that they belong to this run, and pass tz= if their time zone differs."
     ]
-
-
-def _jobs_of(table: pd.DataFrame, time_s: Floats, holdings: Holdings) -> Ints:
-    """With no job column, a count that starts afresh when another job does is that job's."""
-    if "job" in table:
-        return pd.factorize(table["job"])[0]
-    if not holdings.job.any():
-        return np.zeros(len(table), int)
-    begins_s = pd.Series(holdings.start_s).groupby(holdings.job).min().sort_values().to_numpy()
-    turn = np.searchsorted(begins_s[1:], time_s, "right")
-    first = table["step"].groupby(turn).min()
-    stride = np.median(np.abs(np.diff(table["step"])))
-    return (first <= first.min() + stride).cumsum().loc[turn].to_numpy()
-
-
-def _job_by_job(
-    table: pd.DataFrame, time_s: Floats, jobs: Ints
-) -> tuple[Floats, Floats, Floats, Bools, bool]:
-    """Times, running totals, checkpoint flags, and whether any job's steps ever fall."""
-    each, falls = [], False
-    for rows in pd.Series(jobs).groupby(jobs).indices.values():
-        at_s, step, rejected, saved = _once_each(table.iloc[rows], time_s[rows])
-        gains = np.diff(_running_totals(step, rejected, saved), prepend=0)
-        each.append(np.array([at_s, *gains, saved]))
-        falls |= bool((np.diff(step) < 0).any())
-    joined = np.hstack(each)
-    at_s, finished, accepted, saved = joined[:, np.argsort(joined[0], kind="stable")]
-    return at_s, np.cumsum(finished), np.cumsum(accepted), saved > 0, falls
-
-
-def _once_each(table: pd.DataFrame, time_s: Floats) -> tuple[Floats, Floats, Bools, Bools]:
-    """Time, step and flags in time order, with one row for a step that several ranks logged."""
-    step = table["step"].to_numpy(dtype=float)
-    falls = np.count_nonzero(np.diff(step[np.lexsort((step, time_s))]) < 0)
-    order = np.lexsort((time_s, step))
-    time_s, step = time_s[order], step[order]
-    new_step = np.append(True, np.diff(step) > 0)
-    first_s = time_s[new_step]
-    gaps_s = np.diff(np.unique(first_s))
-    echo_s = min(ECHO_STEPS * np.median(gaps_s), ECHO_S) if len(gaps_s) else ECHO_S
-    if falls > max(len(first_s) / 4, MANY_FALLS):
-        echo_s += np.median(time_s[np.roll(new_step, -1)] - first_s)
-    rows = np.flatnonzero(new_step | np.append(True, np.diff(time_s) > echo_s))
-    by_time = np.argsort(time_s[rows], kind="stable")
-
-    def any_rank(flag: str, value: bool) -> Bools:
-        if flag not in table:
-            return np.zeros(len(rows), dtype=bool)
-        flagged = table[flag].eq(value).to_numpy(dtype=bool, na_value=False)
-        return np.logical_or.reduceat(flagged[order], rows)[by_time]
-
-    rejected, saved = any_rank("accepted", False), any_rank("checkpoint", True)
-    return time_s[rows][by_time], step[rows][by_time], rejected, saved
-
-
-def _running_totals(step: Floats, rejected: Bools, saved: Bools) -> tuple[Floats, Floats]:
-    """Each row finishes the steps since the row before it or, after a fall, since the resume."""
-    since = np.append(step[0], step[:-1])
-    falls = np.flatnonzero(step < since)
-    since[falls] = _resumed_from(step[falls], step, saved)
-    later_resume = np.append(np.minimum.accumulate(since[:0:-1])[::-1], np.inf)
-    kept = np.maximum(np.minimum(step, later_resume) - since, 0)
-    return np.cumsum(step - since), np.cumsum(np.where(rejected, 0, kept))
-
-
-def _resumed_from(fell_to: Floats, step: Floats, saved: Bools) -> Floats:
-    """The checkpoint just before a step that came again. Unflagged, only that step is certain."""
-    checkpoints, logged = (np.append(-np.inf, np.unique(s)) for s in (step[saved], step))
-    checkpoint = checkpoints[np.searchsorted(checkpoints, fell_to, side="right") - 1]
-    adjoins = np.isfinite(checkpoint) & (checkpoint >= logged[np.searchsorted(logged, fell_to) - 1])
-    return np.where(adjoins, checkpoint, np.maximum(fell_to - 1, 0))
 
 
 def _working_clock(stalls: Stalls, unused: Bools, time_s: Floats) -> Floats:
