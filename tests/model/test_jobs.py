@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import re
 import weakref
 
 import numpy as np
@@ -9,8 +10,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from view.cards import exported
 
-from utilcard_widget import TelemetryError, UtilCard, Workload, analyze, demo
+from utilcard_widget import Run, TelemetryError, UtilCard, Workload, analyze, demo
+from utilcard_widget.cli.main import main
 
 PRICED = Workload(usd_per_gpu_hour=3.6)
 SCENARIOS = ["startup", "checkpoint", "hidden_wait", "loader", "hang", "lost_scrapes"]
@@ -362,3 +365,88 @@ def test_a_short_log_whose_job_column_is_blank_keeps_its_rows():
 def test_a_snapshot_of_several_jobs_has_no_share_that_they_held():
     report = analyze(log(steady("a", 0, 1), steady("b", 0, 1, node="b")))
     assert report.to_dict()["capacity"]["occupied_pct"] is None
+
+
+def unlabelled(seed):
+    """Jobs that follow each other on any of four GPUs, each with a stall and a silence."""
+    rng, free_at, frames = np.random.default_rng(seed), np.zeros(4, int), []
+    for _ in range(rng.integers(2, 5)):
+        gpus = rng.choice(4, rng.integers(1, 5), replace=False)
+        start = free_at[gpus].max() + rng.choice([0, 10, 300])
+        free_at[gpus] = end = start + rng.choice([10, 100, 600, 2000])
+        rows = steady(
+            None, start, end, gpus, rng.choice([5, 30, 95]), memory=rng.choice([0, 20, 40])
+        )
+        idle, silent = (rows["time"].between(*np.sort(rng.uniform(start, end, 2))) for _ in "ab")
+        rows.loc[idle, ["gpu_util", "power_w"]] = 0, 70
+        frames.append(rows[~silent | (rows["device"] != f"gpu {gpus[0]}")])
+    return log(*frames).drop(columns="job")
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 10**6))
+def test_an_inferred_jobs_report_has_the_figures_of_its_row(seed):
+    stalls = [{"start": 50, "duration": 200, "cause": "Evaluation"}]
+    whole = analyze(unlabelled(seed), stalls, workload=PRICED)
+    figures = ["gpus", "usd", "lost_usd", "lost_pct"]
+    for name, row in whole.jobs.iterrows():
+        job = whole.job(name)
+        assert job.jobs.loc[name, figures].tolist() == pytest.approx(row[figures].tolist())
+        assert pickle.loads(pickle.dumps(job)).to_dict() == job.to_dict()
+
+
+def test_a_real_jobs_report_has_its_own_rows_and_its_rows_cost(shared):
+    whole = analyze(shared / "logs/real/mi300x8-usage.csv", workload=PRICED)
+    for name, row in whole.jobs.iterrows():
+        job = whole.job(name)
+        assert job.capacity.usd == pytest.approx(row["usd"])
+        assert len(job.run.samples) == job.devices["samples"].sum() < len(whole.run.samples) / 8
+
+
+def test_a_job_with_one_sample_has_the_budget_that_it_is_priced_by():
+    whole = analyze(log(steady("a", 0, 100), steady("b", 100, 110, util=45)), workload=PRICED)
+    for job in whole.job("b"), pickle.loads(pickle.dumps(whole.job("b"))):
+        assert seconds(job) == pytest.approx({"Compute": 5, "Underfed": 5})
+        assert job.capacity.usd == whole.jobs.loc["b", "usd"] == pytest.approx(0.04)
+
+
+def test_a_requeued_jobs_report_does_not_price_the_time_that_another_had():
+    samples = log(steady("a", 0, 1000), steady("b", 1000, 2000), steady("a", 2000, 3000))
+    assert analyze(samples, workload=PRICED).job("a").capacity.usd == pytest.approx(8)
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "at", "owner"),
+    [
+        ("crash", 1020, 0),
+        ("crash", 1050, 0),
+        ("crash", 1200, 1),
+        ("crash", 2020, 1),
+        ("xid", 1050, 1),
+    ],
+)
+def test_a_crash_just_after_a_hand_over_is_that_of_the_job_that_ended(kind, at, owner, labelled):
+    empty = steady(None, 1000, 1040, util=0, power=70, memory=0)
+    samples = log(steady("a", 0, 1000), empty, steady("b", 1040, 2000, memory=20))
+    fault = pd.DataFrame(
+        {"time": [at], "kind": kind, "group": "a", "device": None, "text": "Bang."}
+    )
+    whole = analyze(Run(samples if labelled else samples.drop(columns="job"), incidents=fault))
+    names = whole.jobs.sort_values("start_s").index
+    assert [len(whole.job(name).incidents) for name in names] == [1 - owner, owner]
+
+
+def test_the_budget_is_shown_in_the_verdicts_shares(tmp_path, capsys):
+    samples = log(steady("a", 0, 900, util=45), steady("b", 86_400, 87_300, util=45))
+    samples.to_csv(tmp_path / "two.csv", index=False)
+    report = analyze(samples)
+    assert report.verdict.startswith("50% of the GPU time was lost")
+    assert "are of 2 GPU-hours, and leave out 95 GPU-hours with no job" in report.summary
+    legend = exported(UtilCard(report))["report"]["budget"]
+    assert [(one["name"], one["percent"]) for one in legend] == [
+        ("Compute", "50%"),
+        ("Underfed", "50%"),
+    ]
+    assert main(["report", str(tmp_path / "two.csv")]) == 0
+    assert re.search(r"Underfed +15 min +50%", capsys.readouterr().out)

@@ -13,7 +13,6 @@ from ..model.budget.ledger import worded_shares
 from ..model.report import Report, window_of
 from ..model.training.capacity import lacking_for_mfu
 from ..model.window import Window
-from ..view.parts.jobs import has_jobs
 from ..view.parts.verdict import advice
 from .terminal import paragraph, plain, table
 
@@ -64,7 +63,7 @@ def _table(head: Sequence[str], rows: Sequence[Sequence[object]], total: int = 0
 
 
 def _jobs(window: Window) -> str:
-    if not has_jobs(window):
+    if not window.has_several_jobs:
         return ""
     rate = (window.workload and window.workload.usd_per_gpu_hour) or 0
     rows = [

@@ -2,65 +2,51 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 
 from ..core.arrays import Floats, Ints, Texts
-from ..core.causes import NO_DATA, NO_JOB, UNUSED
 from ..core.run import Run
 from ..core.wording import count
-from ..errors import TelemetryError
 from .budget.account import Settings
 from .budget.code import Line
 from .budget.ledger import Ledger
 from .budget.listed import stall_ids
 from .budget.steps import Progress
-from .budget.workload import Workload
 from .grid.build import lay_out
 from .grid.clock import Clock
 from .grid.device_stats import DeviceStats
 from .grid.fleet import Fleet
 from .grid.grid import Grid
 from .grid.holdings import Holdings
-from .grid.interval_stats import Figures, figures
+from .grid.interval_stats import Figures
 from .grid.lazy import Lazy
-from .grid.placement import period_of, placement, thinned
+from .grid.placement import forced, period_of, placement, thinned
 from .grid.rows import Rows
-from .jobs import merge
-from .jobs.part import Part
+from .jobs.excerpt import excerpt, rows_of
+from .jobs.merge import merged_code, merged_mwh, merged_stats
+from .jobs.merge_ledger import merged_holdings, merged_ledger
+from .jobs.merge_stalls import MergedStalls, merged_stalls
+from .jobs.part import Part, by_device
+from .jobs.side_tables import rows_alone
 from .jobs.tally import Job, named
 from .narrative.finding import Finding
 from .narrative.findings import of_several_jobs
 from .narrative.hardware import SYMPTOMS
 from .stalls.table import Stalls
-from .training.capacity import Capacity, pooled
-from .window import Window
+from .training.capacity import Capacity
+from .training.pooled import pooled
+from .window import Window, build_window
 
 MOST_NOTES = 12
 JOBS_WITH_FINDINGS = 20
 """The costliest. Each of the others has its own, in its own report."""
-
-
-def _capacities(windows: Sequence[Window]) -> list[tuple[Window, Capacity]]:
-    """A workload may be one job's and not another's. It must fit one of those that have steps."""
-    found, refusals = [], []
-    for own in windows:
-        try:
-            found.append((own, own.capacity))
-        except TelemetryError as refusal:
-            refusals += [refusal] * bool(own.progress)
-            price = Workload(usd_per_gpu_hour=(own.workload or Workload()).usd_per_gpu_hour)
-            found.append(
-                (own, replace(own, settings=replace(own.settings, workload=price)).capacity)
-            )
-    if refusals and len(refusals) == sum(bool(own.progress) for own in windows):
-        raise refusals[0]
-    return found
 
 
 class Assembly(Window):
@@ -102,7 +88,7 @@ class Assembly(Window):
     @cached_property
     def boards(self) -> Floats:
         own = [part.own.grid.boards for part in self.parts]
-        return np.nan_to_num(merge.by_device(self.parts, own, len(self.fleet), np.fmax), nan=1)
+        return np.nan_to_num(by_device(self.parts, own, len(self.fleet), np.fmax), nan=1)
 
     @property
     def empty(self) -> bool:
@@ -120,33 +106,23 @@ class Assembly(Window):
 
     @cached_property
     def stats(self) -> DeviceStats:
-        return merge.merged_stats(self.parts, len(self.fleet))
+        return merged_stats(self.parts, len(self.fleet))
 
     @cached_property
-    def _merged_stalls(self) -> tuple[Stalls, Ints]:
-        return merge.merged_stalls(self.parts, self.duration_s or 0.0)
+    def _merged(self) -> MergedStalls:
+        return merged_stalls(self.parts, self.duration_s or 0.0)
 
     @property
     def stalls(self) -> Stalls:
-        return self._merged_stalls[0]
-
-    @cached_property
-    def _homes(self) -> tuple[Ints, Ints]:
-        """For each stall, its part and its row there; -1 for one that reaches several parts."""
-        same, sizes = self._merged_stalls[1], [len(part.own.stalls) for part in self.parts]
-        first = np.unique(same, return_index=True)[1]
-        part = np.repeat(np.arange(len(sizes)), sizes)[first]
-        row = first - (np.cumsum(sizes) - sizes)[part]
-        return np.where(np.bincount(same) == 1, part, -1), row
+        return self._merged.stalls
 
     @cached_property
     def holdings(self) -> Holdings:
-        return merge.merged_holdings(self.parts)
+        return merged_holdings(self.parts)
 
     @cached_property
     def ledger(self) -> Ledger:
-        same = self._merged_stalls[1]
-        return merge.merged_ledger(self.parts, same, self.boards, self.duration_s or 0.0)
+        return merged_ledger(self.parts, self._merged.same, self.boards, self.duration_s or 0.0)
 
     @cached_property
     def source_notes(self) -> tuple[str, ...]:
@@ -158,9 +134,12 @@ class Assembly(Window):
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        declaring = (part.own for part in self.parts if len(part.own.run.stalls))
-        outside = sum(int((~own.listed.in_window).sum()) for own in declaring)
-        between = 0 if self._span_s else outside - int((~self.listed.in_window).sum())
+        declaring = [part.own for part in self.parts if len(part.own.run.stalls)]
+        between = (
+            0
+            if self._span_s
+            else sum(own.stalls_outside for own in declaring) - self.stalls_outside
+        )
         note = f"In no job's time, and so not charged: {count(between, 'stall')}."
         return (*super().notes, *[note] * (between > 0))
 
@@ -168,29 +147,11 @@ class Assembly(Window):
     def ids(self) -> Texts:
         if self._span_s is None:
             return stall_ids(self.stalls, self.clock, self.fleet.names)
-        first = np.unique(self._merged_stalls[1], return_index=True)[1]
-        return np.concatenate([part.own.ids for part in self.parts])[first]
+        return np.concatenate([part.own.ids for part in self.parts])[self._merged.first]
 
     @cached_property
     def inside(self) -> Figures:
-        stalls, parts = self.stalls, [part for part in self.parts if len(part.own.stalls)]
-        shared = np.flatnonzero(self._homes[0] < 0)
-        read = figures(
-            self.grid,
-            stalls.start_s[shared],
-            stalls.end_s[shared],
-            stalls.scope[shared],
-            stalls.scopes,
-        )
-        own = [
-            replace(p.own.inside, busiest=np.append(p.columns, -1)[p.own.inside.busiest])
-            for p in parts
-        ]
-        same = self._merged_stalls[1]
-        rows = np.unique(same, return_index=True)[1]
-        rows[shared] = len(same) + np.arange(len(shared))
-        columns = zip(*(vars(each).values() for each in (*own, read)), strict=True)
-        return Figures(*(np.concatenate(column)[rows] for column in columns))
+        return self._merged.inside(self.parts, lambda: self.grid)
 
     @cached_property
     def outside_sums(self) -> Mapping[str, tuple[Floats, Ints]]:
@@ -198,25 +159,23 @@ class Assembly(Window):
 
         def summed(signal: str) -> Any:
             each = zip(*(part.own.outside_sums[signal] for part in parts), strict=True)
-            return tuple(merge.by_device(parts, values, devices) for values in each)
+            return tuple(by_device(parts, values, devices) for values in each)
 
         return Lazy(self._rows.measurements, summed)
 
     @cached_property
     def mwh(self) -> dict[str, float]:
-        total = Counter[str]()
-        for part in self.parts:
-            if not part.own.mwh and part.own.stats.samples.any():
-                return {}
-            for bucket, mwh in part.own.mwh.items():
-                total[NO_JOB if part.vacant and bucket == UNUSED else bucket] += np.nan_to_num(mwh)
-        return {**total}
+        return merged_mwh(self.parts)
+
+    @cached_property
+    def _stepping(self) -> list[Part[Window]]:
+        """The first two that have steps are enough to tell one series from several."""
+        return [*islice((part for part in self.parts if part.own.progress), 2)]
 
     @property
     def stepping(self) -> Window:
-        found = [part.own for part in self.parts if part.own.progress]
-        found = found or [part.own for part in self.parts if part.own.job_count]
-        return found[0] if len(found) == 1 else self
+        found = self._stepping or [part for part in self.parts if part.own.job_count]
+        return found[0].own if len(found) == 1 else self
 
     @property
     def of_several_jobs(self) -> bool:
@@ -225,13 +184,13 @@ class Assembly(Window):
     @cached_property
     def progress(self) -> Progress | None:
         """Steps of different jobs are not one series."""
-        found = [part for part in self.parts if part.own.progress]
+        found = self._stepping
         steps = found[0].own.progress if len(found) == 1 else None
         return steps and steps.shifted(found[0].offset_s)
 
     @cached_property
     def capacity(self) -> Capacity:
-        return pooled(self, _capacities([part.own for part in self.parts]))
+        return pooled(self, [part.own for part in self.parts])
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -245,7 +204,7 @@ class Assembly(Window):
 
     def _findings_of(self, own: Window) -> list[Finding]:
         """What a slow GPU costs counts in the whole's budget, as its other seconds do."""
-        scale = own.grid.boards.sum() / self.boards.sum()
+        scale = self._share_of(own)
         return [
             one._replace(seconds=one.seconds * scale) if one.kind in SYMPTOMS else one
             for one in own.findings
@@ -253,45 +212,49 @@ class Assembly(Window):
 
     @cached_property
     def code(self) -> list[Line]:
-        whole_s = self.boards.sum()
-        seconds = defaultdict[tuple[str, str, str | None], float](float)
-        for own in (part.own for part in self.parts if len(part.own.run.stacks)):
-            for where, cause, device, own_s in own.code:
-                seconds[where, cause, device] += own_s * own.boards.sum() / whole_s
-        lines = [Line(*key, total_s) for key, total_s in seconds.items()]
-        return sorted(lines, key=lambda line: -line.seconds)
+        recorded = (part.own for part in self.parts if len(part.own.run.stacks))
+        return merged_code((own.code, self._share_of(own)) for own in recorded)
 
-    @property
+    def _share_of(self, own: Window) -> float:
+        return float(own.boards.sum() / self.boards.sum())
+
+    @cached_property
     def job_count(self) -> int:
         return sum(part.own.job_count for part in self.parts)
 
     @cached_property
     def jobs(self) -> list[Job]:
-        lent_s, jobs = merge.lent_gpu_s(self.parts, self.boards), []
+        jobs = []
         for at, part in enumerate(self.parts):
-            for job in part.own.own_jobs():
-                gpu_s = job.gpu_s
-                if part.own.label and NO_DATA in gpu_s:
-                    gpu_s = gpu_s | {NO_DATA: max(gpu_s[NO_DATA] - lent_s[at], 0.0)}
+            for job in part.own.own_jobs:
                 placed = replace(
                     job,
                     columns=part.columns[job.columns],
                     start_s=job.start_s + part.offset_s,
                     end_s=job.end_s + part.offset_s,
-                    gpu_s=gpu_s,
                     holder=(at, job.holder[1]),
                 )
                 jobs.append(self._as_in_whole(placed, (part.number, job.holder[1])))
         return named(jobs, self.run, self.fleet, self.clock)
 
     def alone(self, job: Job) -> Window:
-        own = self.parts[job.holder[0]].own
-        there = next(each for each in own.own_jobs() if each.holder[1] == job.holder[1])
-        noted = replace(own, run=replace(own.run, notes=self.run.notes))
-        return noted.alone(replace(there, name=job.name))
+        """A labelled job, or a run of its own, is analysed afresh, to bear its own names."""
+        part = self.parts[job.holder[0]]
+        there = next(each for each in part.own.own_jobs if each.holder[1] == job.holder[1])
+        notes = (*self.run.notes, *part.own.source_notes)
+        own = replace(part.own, run=replace(part.own.run, notes=self.run.notes), source_notes=notes)
+        there = replace(there, name=job.name)
+        if not own.label and (part.vacant or len(rows_of(own, there)) < len(part.positions)):
+            return replace(own.excerpt(there), found_in=self)
+        run = rows_alone(own.run, part.positions, job.name)
+        rows = Rows.of(run.samples)
+        alone = build_window(run, self.settings, lay_out(rows, forced(rows)), own.label)
+        if not np.isclose(alone.base_s, own.base_s):
+            return replace(excerpt(own, there, run), found_in=self)
+        return alone if own.label else replace(alone, found_in=self)
 
     def home_of(self, row: int) -> tuple[Window, int, Ints]:
-        at, own_row = (each[self.listed.row[row]] for each in self._homes)
+        at, own_row = (each[self.listed.row[row]] for each in (self._merged.part, self._merged.row))
         if at >= 0:
             part = self.parts[at]
             for place in np.flatnonzero(part.own.listed.row == own_row).tolist():
@@ -299,7 +262,7 @@ class Assembly(Window):
         return super().home_of(row)
 
     def between(self, start_s: float, end_s: float) -> Self:
-        same, first, parts = self._merged_stalls[1], 0, []
+        same, first, parts = self._merged.same, 0, []
         for part in self.parts:
             ids = self.ids[same[first : first + len(part.own.stalls)]]
             first += len(ids)

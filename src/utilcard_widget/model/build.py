@@ -11,8 +11,10 @@ from .assembly import Assembly
 from .budget.account import Settings
 from .grid.build import empty_grid
 from .grid.rows import Rows, Some
+from .jobs.merge_ledger import without_lent_time
+from .jobs.owners import Place
 from .jobs.part import Part
-from .jobs.side_tables import NO_TABLES, Place, shared_out
+from .jobs.side_tables import NO_TABLES, shared_out
 from .jobs.split import Cut, cuts, is_labelled
 from .stalls.logs.places import tied
 from .window import Window, build_window
@@ -38,8 +40,10 @@ def build(run: Run, settings: Settings) -> Window:
     bare, parts = replace(run, notes=(), **NO_TABLES), list[Part[Window]]()
     for cut, place, share in zip(found, places, shares, strict=True):
         own = _own_window(replace(bare, **share), settings, cut, labelled)
-        parts.append(Part(own, place.columns, place.start_s, labelled and not cut.job, len(parts)))
-    return Assembly(run, settings, rows, parts)
+        positions = cut.rows.positions if isinstance(cut.rows, Some) else np.arange(len(rows))
+        vacant = labelled and not cut.job
+        parts.append(Part(own, place.columns, place.start_s, vacant, len(parts), positions))
+    return Assembly(run, settings, rows, without_lent_time(parts))
 
 
 def _place(cut: Cut) -> Place:

@@ -13,7 +13,6 @@ from ..core.run import Run
 from ..core.wording import duration
 from ..errors import TelemetryError
 from . import tables
-from .assembly import Assembly
 from .budget.account import Settings
 from .budget.code import Line
 from .budget.costs import costs
@@ -27,7 +26,7 @@ from .narrative.finding import Finding
 from .selection import Selection
 from .training.capacity import Capacity
 from .training.checkpoints import CheckpointPlan, checkpoint_plan
-from .window import Window, as_one_window
+from .window import Window
 
 IN_DICT = (
     *("metric", "duration_s", "period_s", "idle_s", "idle_pct", "slowdown"),
@@ -94,9 +93,14 @@ class Report:
     def __reduce__(self) -> tuple[Any, ...]:
         """The run says it all. A server's address and credentials stay behind."""
         window, run = self._window, self._window.run
-        run = replace(run, coarse=run.coarse and run.coarse.offline())
-        in_parts = isinstance(window, Assembly)
-        return _rebuilt, (run, window.settings, window.offset_s, window.duration_s, in_parts)
+        if window.whole:
+            return Report.between, (Report(window.whole), *window.span_s)
+        if window.found_in:
+            return Report.job, (Report(window.found_in), run.name)
+        return _analysed, (
+            replace(run, coarse=run.coarse and run.coarse.offline()),
+            window.settings,
+        )
 
     @property
     def run(self) -> Run:
@@ -136,7 +140,7 @@ class Report:
         return checkpoint_plan(self._window, mttf_h, devices, checkpoint_s, restart_s)
 
     def job(self, name: str) -> Report:
-        """That job's report: what `analyze` gives for its rows alone."""
+        """That job's own report, with the figures of its row in `jobs`."""
         return Report(self._window.job(str(name)))
 
     def select(self, stall_id: str) -> Selection:
@@ -164,11 +168,5 @@ def window_of(report: Report) -> Window:
     return report._window
 
 
-def _rebuilt(
-    run: Run, settings: Settings, offset_s: float | None, duration_s: float, in_parts: bool
-) -> Report:
-    window = build(run, settings)
-    if isinstance(window, Assembly) and not in_parts:  # One job's report, with a long silence.
-        window = as_one_window(run, settings, None)
-    whole = Report(window)
-    return whole if offset_s is None else whole.between(offset_s, offset_s + duration_s)
+def _analysed(run: Run, settings: Settings) -> Report:
+    return Report(build(run, settings))

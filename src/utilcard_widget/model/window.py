@@ -16,18 +16,18 @@ from .budget.account import Account, Settings
 from .budget.code import Line, lost_by_line
 from .budget.incidents import Incident, incidents
 from .budget.ledger import charge
+from .budget.listed import in_window
 from .budget.steps import steps_outside
 from .budget.underfed import with_underfed
-from .grid.build import lay_out
 from .grid.device_stats import device_stats
 from .grid.grid import Grid
 from .grid.holdings import NO_HOLDINGS, one_job
-from .grid.placement import forced
-from .grid.rows import Rows
 from .grid.silences import NO_SILENCES, silences
+from .jobs.excerpt import excerpt, rows_of
+from .jobs.owners import Place
 from .jobs.run_ends import between_runs
-from .jobs.side_tables import NO_TABLES, Place, rows_alone, shared_out
-from .jobs.tally import Job, inferred_jobs, labelled_job, named, rows_of
+from .jobs.side_tables import LATE_S, NO_TABLES, rows_alone, tables_of
+from .jobs.tally import Job, inferred_jobs, labelled_job, named
 from .narrative.advice import actions
 from .narrative.claims import Action
 from .narrative.finding import Finding
@@ -50,6 +50,8 @@ class Window(Account):
     """The job that all of these samples are labelled with."""
     whole: Window | None = None
     """For the result of `between`: the window of the whole run."""
+    found_in: Window | None = None
+    """For a job whose rows alone may not give it: the window in which it is `run.name`."""
 
     @cached_property
     def capacity(self) -> Capacity:
@@ -61,8 +63,8 @@ class Window(Account):
 
     @cached_property
     def advice(self) -> list[Action]:
-        jobs = self.jobs if self.job_count > 1 else []
-        causes = {cause for job in jobs for cause in job.gpu_s} if len(jobs) > 1 else ()
+        jobs = self.jobs if self.has_several_jobs else []
+        causes = {cause for job in jobs for cause in job.gpu_s}
         worst = {
             cause: max(jobs, key=lambda job: job.gpu_s.get(cause, 0)).title for cause in causes
         }
@@ -75,7 +77,7 @@ class Window(Account):
     @cached_property
     def verdict(self) -> str:
         waster = None
-        if self.job_count > 1 and len(jobs := self.jobs) > 1:
+        if self.has_several_jobs and (jobs := self.jobs):
             name = jobs[0].title + (f" ({jobs[0].user})" if jobs[0].user else "")
             lost = [job.lost_gpu_hours for job in jobs]
             waster = Waster(len(jobs), name, lost[0], jobs[0].cause, sum(lost))
@@ -91,6 +93,10 @@ class Window(Account):
         """At least as many as `jobs` has, with none of its work."""
         return int(self.holdings.job.max(initial=-1)) + 1
 
+    @property
+    def has_several_jobs(self) -> bool:
+        return self.job_count > 1 and len(self.jobs) > 1
+
     @cached_property
     def code(self) -> list[Line]:
         return lost_by_line(self)
@@ -102,7 +108,7 @@ class Window(Account):
     @cached_property
     def jobs(self) -> list[Job]:
         """The most lost GPU-hours first."""
-        jobs = [self._as_in_whole(job, job.holder) for job in self.own_jobs()]
+        jobs = [self._as_in_whole(job, job.holder) for job in self.own_jobs]
         return named(jobs, self.run, self.fleet, self.clock)
 
     def _as_in_whole(self, job: Job, holder: tuple[int, int]) -> Job:
@@ -113,34 +119,44 @@ class Window(Account):
     def _names(self) -> dict[tuple[int, int], str]:
         return {job.holder: job.name for job in self.jobs}
 
+    @cached_property
     def own_jobs(self) -> list[Job]:
         if not self.seconds:
             return []
         return [labelled_job(self, self.label)] if self.label else inferred_jobs(self)
 
     def job(self, name: str) -> Window:
-        """What that job's rows give alone. A narrower window gives its part of that."""
-        for job in self.jobs:
-            if job.name == name and self.whole:
-                own = self.whole.job(name)
-                start_s = own.clock.place(self.clock.origin)
-                end_s = min(start_s + self.ledger.duration_s, own.ledger.duration_s)
-                return own.between(max(start_s, 0), end_s) if end_s > max(start_s, 0) else own
-            if job.name == name:
-                return self.alone(job)
-        names = listing([repr(job.name) for job in self.jobs]) or "no job"
-        raise UnknownName(f"No job is called {name!r}. This run has {names}.")
+        """That job's own window. A narrower window gives its part of that."""
+        if not (job := next((job for job in self.jobs if job.name == name), None)):
+            names = listing([repr(job.name) for job in self.jobs]) or "no job"
+            raise UnknownName(f"No job is called {name!r}. This run has {names}.")
+        if not self.whole:
+            return self.alone(job)
+        own = self.whole.job(name)
+        opens_s = own.clock.place(self.clock.origin)
+        start_s, end_s = (
+            max(opens_s, 0),
+            min(opens_s + self.ledger.duration_s, own.ledger.duration_s),
+        )
+        return own.between(start_s, end_s) if end_s > start_s else own
 
     def alone(self, job: Job) -> Window:
-        positions = rows_of(self, job)
-        if len(positions) == len(self.run.samples):
+        if self.label or len(rows_of(self, job)) == len(self.run.samples):
             return self
-        tables = {name: getattr(self.run, name) for name in NO_TABLES}
-        if not self.label:
-            place = Place(None, job.columns, job.start_s, job.end_s)
-            (tables,), _ = shared_out(self.run, self.grid.clock, self.grid.fleet, [place], False)
-        run = rows_alone(self.run, positions, tables, job.name)
-        return as_one_window(run, self.settings, self.label)
+        return replace(self.excerpt(job), found_in=self)
+
+    def excerpt(self, job: Job) -> Window:
+        """Of one of its inferred jobs."""
+        run = self.run
+        if any(len(getattr(run, name)) for name in NO_TABLES):
+            places = {
+                one.holder: Place(None, one.columns, one.start_s, one.end_s)
+                for one in self.own_jobs
+                if one.start_s < job.end_s + 2 * LATE_S and one.end_s > job.start_s - 2 * LATE_S
+            }
+            place = places.pop(job.holder)
+            run = replace(run, **tables_of(place, [*places.values()], run, self.clock, self.fleet))
+        return excerpt(self, job, rows_alone(run, rows_of(self, job), job.name))
 
     def between(self, start_s: float, end_s: float) -> Self:
         return replace(super().between(start_s, end_s), whole=self.whole or self)
@@ -149,21 +165,21 @@ class Window(Account):
         """For a row of `listed`: the window that has its samples, its row and our columns there."""
         return self, row, np.arange(len(self.grid.fleet))
 
+    @property
+    def stalls_outside(self) -> int:
+        """Of those that are listed."""
+        inside = in_window(self.stalls, self.ledger.duration_s)
+        return int((~inside).sum()) if self.offset_s is None else 0
+
     @cached_property
     def notes(self) -> tuple[str, ...]:
         notes = [*self.source_notes]
-        if outside := int((~self.listed.in_window).sum()):
+        if outside := self.stalls_outside:
             notes.append(f"Outside the window, and so not charged: {count(outside, 'stall')}.")
         notes += steps_outside(self.run, self.grid) if self.offset_s is None else []
         if (self.headroom_gb or 0) < 0:
             notes.append("Memory in use exceeds the ceiling: check hbm_gb and the memory's unit.")
         return tuple(notes)
-
-
-def as_one_window(run: Run, settings: Settings, label: str | None) -> Window:
-    """For rows that are known to be one job's, whatever silences they have."""
-    rows = Rows.of(run.samples)
-    return build_window(run, settings, lay_out(rows, forced(rows)), label)
 
 
 def build_window(

@@ -25,7 +25,7 @@ from ..stalls.table import Stalls
 from ..stalls.traces.measure import Measured
 from .energy import energy_mwh
 from .ledger import NEGLIGIBLE, Bucket, Ledger, buckets, charge, worded_shares
-from .listed import Culprit, Listed, by_culprit, listed, stall_ids
+from .listed import Culprit, Listed, by_culprit, in_window, listed, stall_ids
 from .steps import Progress, progress
 from .underfed import sums_outside, with_underfed
 from .workload import Workload, completed
@@ -233,7 +233,9 @@ class Account:
     def culprits(self) -> list[Culprit]:
         if self.measured:  # It lists only its costliest stalls, but counts every wait.
             return [Culprit(*one) for one in self.measured.culprits(*self.span_s)]
-        return by_culprit(self.listed, self.fleet, self.listed.charged_s, self.listed.in_window)
+        stalls, ledger = self.stalls, self.ledger
+        inside = in_window(stalls, ledger.duration_s)
+        return by_culprit(stalls, self.fleet, ledger.charged_s(len(stalls)), inside)
 
     @cached_property
     def progress(self) -> Progress | None:

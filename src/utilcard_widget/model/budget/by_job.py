@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ...core.arrays import Floats, Ints, ratio, sums_by
+from ...core.arrays import Floats, Ints, ascending_set, ratio, sums_by
 from ...core.causes import COMPUTE, NO_DATA, UNDERFED, UNUSED
 from ...core.intervals import Intervals, overlaps
 from ..grid.holdings import Holdings
@@ -53,7 +53,7 @@ def gpu_s_by_bucket(account: Account, stays: Stays) -> dict[str, Floats]:
     seconds[NO_DATA] = sums_by(row, silent.length_s - covered_s, len(held))
     seconds[UNUSED] = (held.length_s - sum(seconds.values())) * ledger.unused[held.column]
     work_s = held.length_s - sum(seconds.values())
-    underfed_s = work_s * _underfed(account, stays)
+    underfed_s = work_s * underfed_shares(account, stays)
     seconds[UNDERFED] = seconds.get(UNDERFED, 0) + underfed_s
     seconds = {COMPUTE: work_s - underfed_s, **seconds}
     boards = account.boards[held.column]
@@ -77,11 +77,17 @@ def gpu_s_by_culprit(account: Account, stays: Stays) -> dict[int, dict[str, floa
     return {job: dict(own) for job, own in blamed.items()}
 
 
-def _underfed(account: Account, stays: Stays) -> Floats:
-    """The share of each holding's work that is Underfed: its GPU's, unless it has several."""
+def jobs_on_each(account: Account) -> Ints:
+    """How many jobs hold each GPU at some time."""
+    held, devices = account.holdings, len(account.fleet)
+    return np.bincount(ascending_set(held.job * devices + held.column) % devices, minlength=devices)
+
+
+def underfed_shares(account: Account, stays: Stays) -> Floats:
+    """The share of each holding's work that is Underfed: its GPU's, unless jobs share that."""
     held, ledger, grid = stays.held, account.ledger, account.grid
     share = np.nan_to_num(ratio(ledger.underfed_s, ledger.unstalled_s))[held.column]
-    shared = (np.bincount(held.column)[held.column] > 1) & (share > 0)
+    shared = (jobs_on_each(account)[held.column] > 1) & (share > 0)
     if not shared.any():
         return share
     matrix, scopes = underfed_share(grid), np.split(held.column, stays.first[1:])

@@ -73,23 +73,23 @@ def listed(
 ) -> Listed:
     """A `narrowed` window leaves out the stalls that lie outside it."""
     start_s, window_s = stalls.start_s, ledger.duration_s
-    in_window = (start_s < window_s) & ((stalls.end_s > 0) | (start_s >= 0))
+    within = in_window(stalls, window_s)
     names = grid.fleet.names
     clipped = stalls.clipped(0, window_s)
     shown = replace(
         stalls,
-        start_s=np.where(in_window, clipped.start_s, start_s),
-        end_s=np.where(in_window, clipped.end_s, stalls.end_s),
+        start_s=np.where(within, clipped.start_s, start_s),
+        end_s=np.where(within, clipped.end_s, stalls.end_s),
     )
     table = Listed(
         **vars(shown),
         id=ids,
         row=np.arange(len(stalls)),
         began_s=start_s,
-        in_window=in_window,
+        in_window=within,
         charged_s=ledger.charged_s(len(stalls)),
         occupancy_pct=inside.occupancy_pct,
-        busiest_device=np.array([names[c] if c >= 0 else None for c in inside.busiest], object),
+        busiest_device=np.array([*names, None], object)[inside.busiest],
         busiest_pct=inside.busiest_pct,
         peak_memory_gb=inside.peak_memory_gb,
         borrowed=inside.borrowed,
@@ -97,7 +97,11 @@ def listed(
         clock=grid.clock,
     )
     rows = np.lexsort((start_s, shown.start_s))
-    return table[rows[in_window[rows]] if narrowed else rows]
+    return table[rows[within[rows]] if narrowed else rows]
+
+
+def in_window(stalls: Stalls, window_s: float) -> Bools:
+    return (stalls.start_s < window_s) & ((stalls.end_s > 0) | (stalls.start_s >= 0))
 
 
 def by_culprit(stalls: Stalls, fleet: Fleet, charged_s: Floats, among: Bools) -> list[Culprit]:

@@ -1,9 +1,12 @@
 """One job's account, and where it lies among the others."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from ...core.arrays import Ints
+import numpy as np
+
+from ...core.arrays import Floats, Ints
 from ...core.intervals import Intervals
 from ..budget.account import Account
 
@@ -24,6 +27,8 @@ class Part(Generic[Own]):
     """Whether the samples are those that no job's label is on, in a log that has labels."""
     number: int
     """Its place among the whole run's parts."""
+    positions: Ints
+    """Of its samples in the run's."""
 
     @property
     def end_s(self) -> float:
@@ -33,3 +38,15 @@ class Part(Generic[Own]):
         """A table of its own with a `column`, on the whole's clock and columns."""
         column = self.columns[table.columns()["column"]]
         return replace(table.shifted(self.offset_s), column=column)  # type: ignore[call-arg]
+
+
+Parts = Sequence[Part[Account]]
+
+
+def by_device(
+    parts: Parts, values: Sequence[Floats | Ints], devices: int, combine: np.ufunc = np.add
+) -> Floats:
+    """The sum of each part's values for a device; or with `np.fmax`, the highest."""
+    whole = np.full(devices, 0.0 if combine is np.add else np.nan)
+    combine.at(whole, np.concatenate([part.columns for part in parts]), np.concatenate(values))
+    return whole

@@ -14,10 +14,8 @@ from ...core.run import Run
 from ..budget.account import Account
 from ..budget.by_job import gpu_s_by_bucket, gpu_s_by_culprit, stays_of
 from ..budget.ledger import NEGLIGIBLE
-from ..budget.listed import by_culprit
 from ..grid.clock import Clock
 from ..grid.fleet import Fleet
-from ..grid.interval_stats import batches
 from ..narrative.blame import least_blamed
 
 
@@ -76,13 +74,7 @@ def _largest(amounts: dict[str, float]) -> str | None:
 
 def labelled_job(account: Account, name: str) -> Job:
     """The job that is the whole of this account."""
-    grid, stalls, gpus = account.grid, account.stalls, float(account.grid.boards.sum())
-    charged_s = account.ledger.charged_s(len(stalls))
-    blamed = (
-        account.culprits
-        if account.measured
-        else by_culprit(stalls, grid.fleet, charged_s, charged_s > 0)
-    )
+    grid, gpus = account.grid, float(account.boards.sum())
     return Job(
         name=name,
         user=_user(account, slice(None), np.arange(len(grid.fleet))),
@@ -91,7 +83,7 @@ def labelled_job(account: Account, name: str) -> Job:
         start_s=0.0,
         end_s=account.ledger.duration_s,
         gpu_s={bucket: seconds * gpus for bucket, seconds in account.priced_s.items()},
-        culprits={one.culprit: one.seconds * gpus for one in blamed},
+        culprits={one.culprit: one.seconds * gpus for one in account.culprits if one.seconds},
     )
 
 
@@ -162,16 +154,3 @@ def _possible_names(job: Job, fleet: Fleet, files: list[tuple[str, float, float]
     if fleet.groups and fleet.group_of[first] == fleet.group_of[last]:
         names.append(fleet.groups[fleet.group_of[first]])
     return [*dict.fromkeys(names + [fleet.names[first]] * int(first == last))]
-
-
-def rows_of(account: Account, job: Job) -> Ints:
-    """The positions of a job's samples in the run's."""
-    grid, held = account.grid, account.holdings[account.holdings.job == job.holder[1]]
-    found = [np.empty(0, int)]
-    for batch in batches(
-        grid, held.start_s, held.end_s, np.arange(len(held)), [*held.column[:, None]]
-    ):
-        polls, poll = np.unique(batch.rows, return_inverse=True)
-        cells = grid.sample_rows(polls)[poll.reshape(batch.rows.shape), batch.columns]
-        found.append(cells[batch.inside[..., 0] & (cells >= 0)])
-    return np.sort(np.concatenate(found))

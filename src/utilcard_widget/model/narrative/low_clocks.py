@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from ...core.arrays import Bools, Floats, Ints, golden_steps, highest, ratio, sums_by
+from ...core.arrays import Bools, Floats, Ints, golden_steps, highest, quantile, ratio, sums_by
 from ...core.causes import COMPUTE
 from ...core.run import THROTTLE_FLAG
 from ..budget.account import Account
@@ -68,7 +68,7 @@ def slow_gpus(account: Account) -> Iterator[Finding]:
     busy = occupancy_pct >= BUSY_SHARE * members.of_job(peak_pct, peak_pct >= WORKED_PCT)
     clocks_mhz = members.read(account, "sm_clock_mhz")
     clocks_mhz[~(busy & (clocks_mhz > 0))] = np.nan
-    mhz = _lower_quartile(clocks_mhz)  # Heat takes a while to slow a GPU down.
+    mhz = quantile(clocks_mhz, busy, 0.25).astype(float)  # Heat takes a while to slow a GPU down.
     peers = (busy.sum(axis=0) >= np.maximum(3, members.own.sum(axis=0) // 10)) & (mhz > 0)
     if not (mhz[peers] < SLOW_CLOCK_SHARE * highest(mhz[peers])).any():
         return
@@ -143,9 +143,3 @@ def _reason(
         return HOT if (masks & HEAT).any() else None
     steady = (clocks_mhz[busy] == np.median(clocks_mhz[busy])).mean() >= PINNED_SHARE
     return PINNED if steady else None
-
-
-def _lower_quartile(values: Floats) -> Floats:
-    """Of the values present in each column. np.nanquantile would loop over the columns."""
-    place = np.isfinite(values).sum(axis=0) // 4
-    return np.sort(values, axis=0)[place, np.arange(values.shape[1])]

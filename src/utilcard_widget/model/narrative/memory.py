@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...core.arrays import ascending_set
 from ...core.wording import count, duration
 from ..budget.account import Account
+from ..budget.by_job import jobs_on_each
 from .finding import Finding, worst
 
 CLIMB_STEPS = 8
@@ -21,10 +21,7 @@ def memory_growth(account: Account) -> Iterator[Finding]:
     memory_gb, peak_gb = grid.signals["memory_gb"], overall.peak_memory_gb
     earlier_gb = np.fmin.reduce(memory_gb[len(memory_gb) // 3 :][:2], axis=0)
     columns = np.flatnonzero(peak_gb - earlier_gb > CLIMB_SHARE * peak_gb / 2)
-    held = account.holdings  # The next job's larger batch is no leak.
-    pairs = ascending_set(held.column * (held.job.max(initial=0) + 1) + held.job)
-    jobs = np.bincount(pairs // (held.job.max(initial=0) + 1), minlength=len(peak_gb))
-    columns = columns[jobs[columns] <= 1]
+    columns = columns[jobs_on_each(account)[columns] <= 1]  # The next job's batch is no leak.
     peak_at_s = overall.peak_at_s(columns)
     columns, peak_at_s = columns[peak_at_s > window_s / 2], peak_at_s[peak_at_s > window_s / 2]
     # The climb ends at the peak, as a crash may follow. Its first third is left to warm-up.

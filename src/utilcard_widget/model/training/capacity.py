@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -64,45 +63,6 @@ def capacity(account: Account) -> Capacity:
     return _capacity(account, stated or Workload())
 
 
-def pooled(account: Account, parts: Sequence[tuple[Account, Capacity]]) -> Capacity:
-    """Several jobs' as one. A share of FLOPs is known only where every job's is."""
-    whole_s = gpus(account) * account.base_s
-    held = [
-        (one, gpus(part) * part.ledger.duration_s * (one.occupied_pct or 0) / 100)
-        for part, one in parts
-    ]
-    occupied_s = sum(held_s for _, held_s in held)
-
-    def mean(name: str) -> float | None:
-        values = [(getattr(one, name), held_s) for one, held_s in held if held_s]
-        known = all(value is not None for value, _ in values)
-        return _per(sum(value * held_s for value, held_s in values), occupied_s) if known else None
-
-    stepping = [one for _, one in parts if one.finished_steps is not None]
-    finished = sum(one.finished_steps or 0 for one in stepping) if stepping else None
-    accepted = sum(one.accepted_steps or 0 for one in stepping) if stepping else None
-    kept_s = sum(gpus(p) * p.ledger.duration_s * (one.overall_pct or 0) / 100 for p, one in parts)
-    tokens = sum((one.tokens_per_usd or 0) * (one.usd or 0) for one in stepping) or None
-    spent, mfu_pct = spent_usd(account), mean("mfu_pct")
-    return replace(
-        (stepping or [parts[0][1]])[0],
-        occupied_pct=_pct(min(occupied_s, whole_s), whole_s),
-        mfu_pct=mfu_pct,
-        accepted_pct=_pct(accepted, finished),
-        overall_pct=None if mfu_pct is None else _pct(kept_s, whole_s),
-        stalled_pct=mean("stalled_pct"),
-        training_mfu_pct=stepping[0].training_mfu_pct if len(stepping) == 1 else None,
-        training_start_s=None,
-        training_end_s=None,
-        finished_steps=finished,
-        accepted_steps=accepted,
-        usd=spent,
-        mwh=_total_mwh(account),
-        tokens_per_usd=_per(tokens, spent),
-        tokens_per_mwh=None,
-    )
-
-
 def lacking_for_mfu(account: Account) -> list[str]:
     """What is missing, for someone whose workload shows that they want the MFU."""
     workload = account.workload
@@ -125,7 +85,7 @@ def _largest_job(account: Account) -> float:
     return float(np.bincount(pairs[:, 0], account.boards[pairs[:, 1]]).max())
 
 
-def _total_mwh(account: Account) -> float | None:
+def total_mwh(account: Account) -> float | None:
     return float(np.nansum([*account.mwh.values()])) if account.mwh else None
 
 
@@ -139,8 +99,8 @@ def _capacity(account: Account, workload: Workload) -> Capacity:
         )
     gpu, peak = _peak(workload, workload.gpu or account.run.gpu)
     # The logged GPUs did their share of each step, and no more.
-    share = min(_per(in_use, size) or 0.0, 1.0)
-    step_gpu_s = _per(workload.step_flops, peak and peak * 1e12)
+    share = min(per(in_use, size) or 0.0, 1.0)
+    step_gpu_s = per(workload.step_flops, peak and peak * 1e12)
 
     finished = accepted = start_s = end_s = training_pct = model_s = kept_s = tokens = None
     if steps:
@@ -149,11 +109,11 @@ def _capacity(account: Account, workload: Workload) -> Capacity:
         start_s, end_s = float(training.time_s[0]), float(training.time_s[-1])
         tokens = workload.tokens_per_step and workload.tokens_per_step * accepted * share
         if step_gpu_s and share:
-            training_pct = _pct(float(training.finished[-1]) * step_gpu_s, size * (end_s - start_s))
+            training_pct = pct(float(training.finished[-1]) * step_gpu_s, size * (end_s - start_s))
             model_s, kept_s = (n * step_gpu_s * share / gpus(account) for n in (finished, accepted))
 
     occupied_s = held.occupied_s if held else None
-    mfu_pct, stalled_pct = _pct(model_s, occupied_s), None
+    mfu_pct, stalled_pct = pct(model_s, occupied_s), None
     if (highest_pct := max(training_pct or 0, mfu_pct or 0)) > FULL_PCT:
         if account.offset_s is None:
             raise _impossible(account, workload, highest_pct, training_pct or 0)
@@ -163,13 +123,13 @@ def _capacity(account: Account, workload: Workload) -> Capacity:
         stalled_pct = max(min(100 * held.stalled_s / held.occupied_s, 100 - mfu_pct), 0.0)
 
     spent = spent_usd(account)
-    mwh = _total_mwh(account)
+    mwh = total_mwh(account)
     metered = not held or held.unseen_s <= UNMETERED_SHARE * held.occupied_s
     return Capacity(
-        occupied_pct=_pct(occupied_s, window_s),
+        occupied_pct=pct(occupied_s, window_s),
         mfu_pct=mfu_pct,
-        accepted_pct=_pct(accepted, finished),
-        overall_pct=_pct(kept_s, window_s),
+        accepted_pct=pct(accepted, finished),
+        overall_pct=pct(kept_s, window_s),
         stalled_pct=stalled_pct,
         training_mfu_pct=training_pct,
         training_start_s=start_s,
@@ -178,8 +138,8 @@ def _capacity(account: Account, workload: Workload) -> Capacity:
         accepted_steps=accepted,
         usd=spent,
         mwh=mwh,
-        tokens_per_usd=_per(tokens, spent),
-        tokens_per_mwh=_per(tokens, mwh) if metered else None,
+        tokens_per_usd=per(tokens, spent),
+        tokens_per_mwh=per(tokens, mwh) if metered else None,
         gpu=gpu,
         peak_tflops=peak,
     )
@@ -192,12 +152,12 @@ def _peak(workload: Workload, gpu: str | None) -> tuple[str | None, float | None
     return model_named(gpu), peak_tflops(gpu, workload.precision)
 
 
-def _per(amount: float | None, base: float | None) -> float | None:
+def per(amount: float | None, base: float | None) -> float | None:
     return amount / base if amount is not None and base else None
 
 
-def _pct(part: float | None, whole: float | None) -> float | None:
-    return _per(part and 100 * part, whole)
+def pct(part: float | None, whole: float | None) -> float | None:
+    return per(part and 100 * part, whole)
 
 
 def _impossible(

@@ -14,11 +14,11 @@ MOST_JOBS = 5_000
 
 
 def has_jobs(window: Window) -> bool:
-    return window.job_count > 1 and len(window.jobs) > 1
+    return window.has_several_jobs
 
 
 def jobs(window: Window) -> Payload | None:
-    if not has_jobs(window):
+    if not window.has_several_jobs:
         return None
     listed, price = window.jobs[:MOST_JOBS], window.workload and window.workload.usd_per_gpu_hour
     lost_h = np.array([job.lost_gpu_hours for job in listed])
