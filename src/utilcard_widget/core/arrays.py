@@ -84,6 +84,11 @@ def golden_steps(count: int) -> Floats:
     return np.arange(count) * ((5**0.5 - 1) / 2) % 1
 
 
+def dot(one: NDArray[Any], other: NDArray[Any]) -> float:
+    """`one @ other`, without BLAS, whose threads go on spinning and slow the next pass down."""
+    return float((one * other).sum())
+
+
 def known(value: Any) -> float | None:
     return None if np.isnan(value) else float(value)
 

@@ -76,12 +76,12 @@ def column_sums(
 
 def _sums(block: Floats) -> tuple[Floats, Ints, Floats]:
     """Each column's sum and number of values, and the block with 0 for what is missing."""
-    counts = np.full(block.shape[1], len(block))
-    if np.isnan(block.max(initial=0)):
-        missing = np.isnan(block)
-        counts -= per_column(np.add, missing.view(np.uint8), np.min_scalar_type(len(block)))
-        block = block.copy()
-        block.put(np.flatnonzero(missing), 0)
+    sums, counts = per_column(np.add, block, float), np.full(block.shape[1], len(block))
+    if not np.isnan(sums).any():
+        return sums, counts, block
+    missing, block = np.isnan(block), block.copy()
+    block.put(np.flatnonzero(missing), 0)
+    counts -= per_column(np.add, missing.view(np.uint8), np.min_scalar_type(len(block)))
     return per_column(np.add, block, float), counts, block
 
 

@@ -15,6 +15,7 @@ from ...core.blocks import BLOCK_CELLS, in_blocks, index_type, positions_of
 from ...core.run import LABELS, Run, first_cycle
 from ...core.wording import count
 from .numbers import by_row, distinct, is_coded
+from .stack import joined
 
 FEWEST_CYCLES = 64
 """In a block of rows, of which one is hashed if the others repeat it."""
@@ -82,19 +83,8 @@ def _encode(labels: pd.Series, cycle: int) -> pd.Categorical:
         block = values[rows]
         return _factorize(block[:cycle] if _repeats(block, cycle) else block)
 
-    own_codes, own_names = zip(*in_blocks(hashed, len(values), step=step), strict=True)
-    recoded, names = pd.Index(own_names[0]).append([*map(pd.Index, own_names[1:])]).factorize()
-    tables = np.split(recoded, np.cumsum([*map(len, own_names)]))
-    codes = np.empty(len(values), np.min_scalar_type(-len(names) - 2))
-
-    def recode(rows: slice) -> None:
-        own, table = own_codes[rows.start // step], tables[rows.start // step]
-        if not np.array_equal(table, np.arange(len(table))):
-            own = np.append(table, -1).astype(codes.dtype).take(own, mode="wrap")
-        codes[rows] = np.tile(own, -(-len(codes[rows]) // len(own)))[: len(codes[rows])]
-
-    in_blocks(recode, len(values), step=step)
-    return pd.Categorical.from_codes(codes, names, validate=False)
+    sizes = np.diff([*range(0, len(values), step), len(values)]).tolist()
+    return joined(in_blocks(hashed, len(values), step=step), sizes)
 
 
 def _repeats(values: Any, cycle: int) -> bool:

@@ -1,10 +1,13 @@
 """Frames end to end."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ...core.arrays import Ints
+from ...core.blocks import in_blocks
 from ...core.run import Run
 from .numbers import by_row, distinct, is_coded
 
@@ -17,7 +20,7 @@ def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     tables = [dict(frame.items()) for frame in frames]
     names = dict.fromkeys(name for table in tables for name in table)
     coded = {
-        name: _joined([table[name] for table in tables])
+        name: joined([distinct(table[name]) for table in tables], [*map(len, frames)])
         for name in names
         if all(name in table and is_coded(table[name]) for table in tables)
     }
@@ -50,13 +53,20 @@ def beside(frame: pd.DataFrame, name: str, column: pd.Series) -> pd.DataFrame:
     return pd.concat([rest, column.rename(name)], axis=1)
 
 
-def _joined(parts: Sequence[pd.Series]) -> pd.Categorical:
-    theirs, cells = zip(*map(distinct, parts), strict=True)
-    recoded, categories = pd.factorize(np.concatenate(cells, dtype=object))
-    recoded = recoded.astype(np.min_scalar_type(-len(categories) - 2))
-    tables = np.split(recoded, np.cumsum([len(some) for some in cells])[:-1])
-    codes = [
-        by_row(np.insert(table, len(table), -1), some)
-        for table, some in zip(tables, theirs, strict=True)
-    ]
-    return pd.Categorical.from_codes(np.concatenate(codes), pd.Index(categories), validate=False)
+def joined(parts: Sequence[tuple[Ints, Any]], sizes: Sequence[int]) -> pd.Categorical:
+    """Each part's codes and values as one column. Codes that fall short of its size repeat."""
+    first, *others = (pd.Index(values) for _, values in parts)
+    recoded, categories = first.append(others).factorize()
+    codes = np.empty(sum(sizes), np.min_scalar_type(-len(categories) - 2))
+    tables = np.split(recoded, np.cumsum([len(values) for _, values in parts]))
+    places = np.split(codes, np.cumsum(sizes))
+
+    def fill(part: slice) -> None:
+        own, table, place = parts[part.start][0], tables[part.start], places[part.start]
+        if not np.array_equal(table, np.arange(len(table))):
+            own = by_row(np.append(table, -1).astype(codes.dtype), own)
+        whole = len(place) - len(place) % len(own)
+        place[:whole].reshape(-1, len(own))[:], place[whole:] = own, own[: len(place) - whole]
+
+    in_blocks(fill, len(parts), len(codes) // len(parts), step=1)
+    return pd.Categorical.from_codes(codes, categories, validate=False)
