@@ -449,4 +449,4 @@ def test_the_budget_is_shown_in_the_verdicts_shares(tmp_path, capsys):
         ("Underfed", "50%"),
     ]
     assert main(["report", str(tmp_path / "two.csv")]) == 0
-    assert re.search(r"Underfed +15 min +50%", capsys.readouterr().out)
+    assert re.search(r"Underfed +1 GPU-hour +50%", capsys.readouterr().out)

@@ -78,7 +78,7 @@ def _jobs(window: Window) -> str:
         )
         for job in window.jobs[:MOST_JOBS]
     ]
-    head = ("Job", "User", "GPUs", "GPU-hours", "Lost", "Share", "Cost", "Cause", "Culprit")
+    head = ("Job", "User", "GPUs", "GPU-hours", "Lost", "Share", "Cost of that", "Cause", "Culprit")
     return _table(head, rows, len(window.jobs)) + "\n  Open one with --job NAME."
 
 
@@ -92,7 +92,7 @@ def _advice(window: Window) -> str:
 def _budget(window: Window) -> str:
     shares = worded_shares(window.shown_buckets)
     rows = [
-        (name, duration(seconds), shares[name], "#" * round(percent * BAR_CELLS / 100))
+        (name, window.amount(seconds), shares[name], "#" * round(percent * BAR_CELLS / 100))
         for name, seconds, percent in window.shown_buckets
     ]
     return _table(("Bucket", "Time", "Share", ""), rows)
@@ -100,7 +100,8 @@ def _budget(window: Window) -> str:
 
 def _code(window: Window) -> str:
     rows = [
-        (one.where, one.cause, one.device, duration(one.seconds)) for one in window.code[:MOST_ROWS]
+        (one.where, one.cause, one.device, window.amount(one.seconds))
+        for one in window.code[:MOST_ROWS]
     ]
     return _table(("Where", "Cause", "Device", "Time"), rows, len(window.code))
 
@@ -137,7 +138,7 @@ def _culprits(window: Window) -> str:
         (
             name,
             stalls,
-            duration(lost_s),
+            window.amount(lost_s),
             duration(saves_s[name]) if saves_s.get(name, -1) >= 0 else "",
         )
         for name, stalls, lost_s in culprits

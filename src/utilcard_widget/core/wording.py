@@ -55,7 +55,10 @@ def dollars(amount: float, total: float = 0.0) -> str:
 
 def gpu_hours(hours: float) -> str:
     """`1,204 GPU-hours`, `0.42 GPU-hours`."""
-    return f"{hours:,.0f} GPU-hours" if hours >= 100 else f"{hours:.{2 + (hours >= 1)}g} GPU-hours"
+    if 0 < hours < 0.001:
+        return "<0.001 GPU-hours"
+    number = f"{hours:,.0f}" if hours >= 100 else f"{hours:.{2 + (hours >= 1)}g}"
+    return f"{number} GPU-hour{'s' * (number != '1')}"
 
 
 def energy(mwh: float, total_mwh: float = 0.0) -> str:

@@ -33,7 +33,7 @@ from .jobs.excerpt import excerpt, rows_of
 from .jobs.merge import merged_code, merged_mwh, merged_stats
 from .jobs.merge_ledger import merged_holdings, merged_ledger
 from .jobs.merge_stalls import MergedStalls, merged_stalls
-from .jobs.part import Part, by_device
+from .jobs.part import Part, by_device, narrowed
 from .jobs.side_tables import rows_alone
 from .jobs.tally import Job, named
 from .narrative.finding import Finding
@@ -135,11 +135,7 @@ class Assembly(Window):
     @cached_property
     def notes(self) -> tuple[str, ...]:
         declaring = [part.own for part in self.parts if len(part.own.run.stalls)]
-        between = (
-            0
-            if self._span_s
-            else sum(own.stalls_outside for own in declaring) - self.stalls_outside
-        )
+        between = sum(own.stalls_outside for own in declaring) - self.stalls_outside
         note = f"In no job's time, and so not charged: {count(between, 'stall')}."
         return (*super().notes, *[note] * (between > 0))
 
@@ -262,20 +258,7 @@ class Assembly(Window):
         return super().home_of(row)
 
     def between(self, start_s: float, end_s: float) -> Self:
-        same, first, parts = self._merged.same, 0, []
-        for part in self.parts:
-            ids = self.ids[same[first : first + len(part.own.stalls)]]
-            first += len(ids)
-            opens_s, closes_s = max(start_s, part.offset_s), min(end_s, part.end_s)
-            if opens_s < closes_s:
-                own = part.own.between(opens_s - part.offset_s, closes_s - part.offset_s)
-                parts.append(
-                    replace(part, own=replace(own, whole_ids=ids), offset_s=opens_s - start_s)
-                )
-        if not parts:  # The silence between two runs.
-            own = self.parts[0].own
-            own = own.between(own.ledger.duration_s, own.ledger.duration_s)
-            parts = [replace(self.parts[0], own=own, offset_s=0.0)]
+        parts = narrowed(self.parts, self.ids[self._merged.same], start_s, end_s)
         opened_s = self.offset_s or 0.0
         span_s = opened_s + start_s, opened_s + end_s
         return type(self)(self.run, self.settings, self._rows, parts, self.whole or self, span_s)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.arrays import Ints
 from ..core.run import Run
-from ..core.wording import count, listing
+from ..core.wording import count, duration, gpu_hours, listing
 from ..errors import UnknownName
 from .budget.account import Account, Settings
 from .budget.code import Line, lost_by_line
@@ -85,8 +85,14 @@ class Window(Account):
 
     @property
     def remarks(self) -> list[str]:
-        """The findings that the verdict does not say already."""
-        return [one.sentence for one in self.findings if one.sentence != self.verdict]
+        """The findings that the verdict and the first advice do not say already."""
+        said = [self.verdict, *(action.evidence for action in self.advice[:1])]
+        return [one.sentence for one in self.findings if one.sentence not in said]
+
+    def amount(self, seconds: float) -> str:
+        """Seconds of the budget, in words. Among several jobs, no clock showed that time."""
+        hours = seconds * self.boards.sum() / 3600
+        return gpu_hours(hours) if self.has_several_jobs else duration(seconds)
 
     @property
     def job_count(self) -> int:

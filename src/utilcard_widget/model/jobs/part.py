@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from ...core.arrays import Floats, Ints
+from ...core.arrays import Floats, Ints, Texts
 from ...core.intervals import Intervals
 from ..budget.account import Account
 
@@ -50,3 +50,25 @@ def by_device(
     whole = np.full(devices, 0.0 if combine is np.add else np.nan)
     combine.at(whole, np.concatenate([part.columns for part in parts]), np.concatenate(values))
     return whole
+
+
+def narrowed(
+    parts: Sequence[Part[Own]], ids: Texts, start_s: float, end_s: float
+) -> list[Part[Own]]:
+    """What lies of each in this stretch. `ids` are those of their stalls, end to end."""
+    kept, ends = [], np.cumsum([len(part.own.stalls) for part in parts])
+    for part, own_ids in zip(parts, np.split(ids, ends[:-1]), strict=True):
+        opens_s, closes_s = max(start_s, part.offset_s), min(end_s, part.end_s)
+        if opens_s < closes_s:
+            own = part.own.between(opens_s - part.offset_s, closes_s - part.offset_s)
+            kept.append(
+                replace(part, own=replace(own, whole_ids=own_ids), offset_s=opens_s - start_s)
+            )
+    if kept:
+        return kept
+    own = parts[0].own  # In the silence between two runs, a part with no length stands in.
+    return [
+        replace(
+            parts[0], own=own.between(own.ledger.duration_s, own.ledger.duration_s), offset_s=0.0
+        )
+    ]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...core.causes import COMPUTE, UNUSED
-from ...core.wording import count, duration
+from ...core.wording import count, duration, share
 from ...errors import TelemetryError
 from ..budget.account import Account
 from ..budget.gpu_seconds import discarded_s, job_size
@@ -79,13 +79,23 @@ def judge(account: Account, reference: Account, threshold: float) -> Verdict:
     ours, theirs = _pace(account), _pace(reference)
     if ours is None or theirs is None or not theirs.steps:
         gaps = _gaps(_shares(account.priced_s), _shares(reference.priced_s), 1.0, np.nan)
-        lacking = "the reference" if ours else "the run" if theirs else "either side"
-        why = f"no accepted steps fall in {lacking}'s window"
-        why = f"the {several[0]} has several jobs" if several else why
-        summary = f"Cannot judge throughput: {why}, so only the time budgets are compared."
+        lacking = "the reference has no" if ours else "the run has no" if theirs else "neither has"
+        why = (
+            f"the {several[0]} has several jobs"
+            if several
+            else f"{lacking} accepted steps in its window"
+        )
+        lost = [share(100 * s.lost_s / s.base_s, s.lost_s, 1) for s in (account, reference)]
+        summary = (
+            f"Cannot judge throughput: {why}. The run lost {lost[0]} of its GPU time, and the "
+            f"reference {lost[1]}."
+        )
         if len(losses := gaps[gaps["cause"] != COMPUTE]):
             summary += f" {_largest_gap(losses, ahead=losses['gap_pct'].sum() < 0)}"
-        notes.append("A busy GPU can still be slow. Give both sides their steps for a verdict.")
+        notes.append(
+            "A busy GPU can still be slow. For a verdict, give both their steps or training logs "
+            "(steps=, or --steps and --reference-steps)."
+        )
         return Verdict(None, None, threshold, gaps, summary.strip(), tuple(notes), ours, theirs)
 
     work, basis = _work_per_step(account.workload or Workload(), reference.workload or Workload())
@@ -151,8 +161,8 @@ def _gaps(
     run = np.array([ours.get(cause, 0.0) for cause in causes])
     reference = np.array([theirs.get(cause, 0.0) for cause in causes]) * ratio
     shares = {"run": run, "reference": reference, "gap": run - reference}
-    table = {f"{name}_pct": 100 * share for name, share in shares.items()}
-    table |= {f"{name}_s": step_s * share for name, share in shares.items()}
+    table = {f"{name}_pct": 100 * each for name, each in shares.items()}
+    table |= {f"{name}_s": step_s * each for name, each in shares.items()}
     gaps = pd.DataFrame({"cause": causes, **table})
     return gaps.sort_values("gap_pct", ascending=False, kind="stable", ignore_index=True)
 

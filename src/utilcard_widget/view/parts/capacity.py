@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
+
 from ...core.causes import COMPUTE, NO_DATA
 from ...core.wording import count, dollars, duration, energy, magnitude, share
 from ...model.budget.costs import costs
@@ -140,13 +142,15 @@ def _figures(window: Window, cascaded: bool) -> Iterator[tuple[str, str, str]]:
 
 def _costs(window: Window) -> Part | None:
     figures, table = window.capacity, costs(window).set_index("bucket")
+    shown = [one.bucket for one in window.shown_buckets]
+    table = table.assign(seconds=pd.Series(window.priced_s)).loc[shown]
     if figures.usd is None and figures.mwh is None:
         return None
     rows = [*table.iloc[:MOST_COST_ROWS].iterrows()]
     if len(rest := table.iloc[MOST_COST_ROWS:]):
         rows.append((f"{len(rest):,} more", rest.sum(min_count=1)))
     rows.append(("Total", table.sum(min_count=1)))
-    columns: dict[str, Any] = {"Time": lambda row: duration(row["seconds"])}
+    columns: dict[str, Any] = {"Time": lambda row: window.amount(row["seconds"])}
     if figures.usd is not None:
         columns["Cost"] = lambda row: dollars(row["usd"], figures.usd or 0)
     if figures.mwh is not None:

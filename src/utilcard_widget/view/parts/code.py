@@ -1,6 +1,6 @@
 """The costliest lines of the job's code."""
 
-from ...core.wording import duration, share
+from ...core.wording import share
 from ...model.window import Window
 from ..export import Payload
 from .tables import figures, table, text
@@ -19,7 +19,7 @@ def code(window: Window) -> Payload | None:
             text("Where", where),
             text("Cause", cause),
             *[text("Device", device)] * (not window.empty or len({*device}) > 1),
-            figures("Time", seconds, duration),
+            figures("Time", seconds, window.amount),
             figures("Share", shares_pct, lambda pct: share(pct, pct, 1)),
         ],
     )

@@ -80,7 +80,7 @@ def _tiles(window: Window) -> Iterator[Tile]:
 def _losses(window: Window) -> Iterator[Tile]:
     seconds, base_s, lost_s = window.seconds, window.base_s, window.lost_s
     bound = "≥ " if window.run.coarse else ""  # Averaging blurs short stalls away.
-    remark = f"{duration(lost_s)} of {duration(base_s)}" + " logged" * bool(window.unheld_s)
+    remark = f"{window.amount(lost_s).removesuffix(' GPU-hours')} of {window.amount(base_s)}"
     if UNUSED in seconds:
         remark += f", with {count(int(window.ledger.unused.sum()), noun(window))} unused"
     yield "GPU time lost", bound + share(100 * lost_s / base_s, lost_s, 1), remark
@@ -89,7 +89,7 @@ def _losses(window: Window) -> Iterator[Tile]:
         yield "Cost of that", bound + lost + per, f"of {total}{per or ' spent'}"
     if (silent_s := window.priced_s.get(NO_DATA, 0)) >= NOTABLE_NO_DATA * base_s:
         verb = "traced" if window.run.trace else "logged"
-        yield NO_DATA, window.share(silent_s), f"{duration(silent_s)} not {verb}"
+        yield NO_DATA, window.share(silent_s), f"{window.amount(silent_s)} not {verb}"
     slowdown = window.measured.slowdown(*window.span_s) if window.measured else None
     if slowdown and slowdown >= 1.01:
         yield "Slowdown", f"{slowdown:.2f}×", "against equally fast ranks"

@@ -22,9 +22,9 @@ def jobs(window: Window) -> Payload | None:
         return None
     listed, price = window.jobs[:MOST_JOBS], window.workload and window.workload.usd_per_gpu_hour
     lost_h = np.array([job.lost_gpu_hours for job in listed])
-    digits = 0 if lost_h[0] >= 100 else 1 if lost_h[0] >= 10 else 2
+    digits = sum(int(lost_h[0] < most_h) for most_h in (100, 10, 0.1))
     priced = (
-        [figures("Cost", lost_h * price, lambda usd: dollars(usd, lost_h[0] * price))]
+        [figures("Cost of that", lost_h * price, lambda usd: dollars(usd, lost_h[0] * price))]
         if price
         else []
     )

@@ -87,7 +87,7 @@ def tables(window: Window) -> list[Payload]:
             "Budget",
             [
                 text("Bucket", budget["bucket"]),
-                figures("Time", budget["seconds"], duration),
+                figures("Time", budget["seconds"], window.amount),
                 figures("Share", budget["seconds"], shares.__getitem__),
             ],
         ),
@@ -96,7 +96,7 @@ def tables(window: Window) -> list[Payload]:
             [
                 text("Culprit", culprits["culprit"]),
                 counts("Stalls", culprits["stalls"]),
-                figures("Time lost", culprits["seconds"], duration),
+                figures("Time lost", culprits["seconds"], window.amount),
                 figures("A fix saves", culprits.get("saves_s", []), duration),
             ],
         ),

@@ -32,4 +32,4 @@ def advice(window: Window, most: int) -> list[Payload]:
 def _at_stake(window: Window, saves_s: float) -> str:
     cost, _, per = price(window, saves_s) or ("", "", "")
     traced = f" of the {duration(window.ledger.duration_s)} traced" if window.measured else ""
-    return f"At stake: {duration(saves_s)}{traced}{f', or {cost}{per}' if cost else ''}."
+    return f"At stake: {window.amount(saves_s)}{traced}{f', or {cost}{per}' if cost else ''}."
