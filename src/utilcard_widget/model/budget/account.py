@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from ...core.arrays import Floats, Ints, Texts, highest, known, ratio, sums_by
+from ...core.arrays import Floats, Ints, Texts, dot, highest, known, sums_by
 from ...core.causes import COMPUTE, NO_DATA, UNUSED
 from ...core.intervals import overlaps
 from ...core.run import Run
@@ -117,7 +117,7 @@ class Account:
 
     @cached_property
     def unheld_s(self) -> float:
-        unheld_s = float(self.device_unheld_s @ self.ledger.weight)
+        unheld_s = dot(self.device_unheld_s, self.ledger.weight)
         return unheld_s if unheld_s > NEGLIGIBLE * self.ledger.duration_s else 0.0
 
     @property
@@ -179,7 +179,8 @@ class Account:
         return self._mean(sums * used, counts * used)
 
     def _mean(self, sums: Floats, counts: Ints) -> float | None:
-        return known(ratio(sums @ self.grid.boards, counts @ self.grid.boards))
+        samples = dot(counts, self.boards)
+        return dot(sums, self.boards) / samples if samples else None
 
     @cached_property
     def outside_sums(self) -> Mapping[str, tuple[Floats, Ints]]:

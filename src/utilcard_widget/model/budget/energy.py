@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.arrays import Floats, Ints, ratio
+from ...core.arrays import Floats, Ints, dot, ratio
 from ...core.causes import COMPUTE, UNDERFED, UNUSED
 from ..grid.device_stats import column_sums
 from ..grid.grid import Grid
@@ -33,11 +33,11 @@ def energy_mwh(grid: Grid, ledger: Ledger, readings: Ints) -> dict[str, float]:
         zip(ledger.causes, sums_by_cause(grid, ledger, power_w, per_w).tolist(), strict=True)
     )
     if ledger.unused.any():
-        mwh[UNUSED] = float(sums_outside(grid, ledger, power_w)[0] @ (per_w * ledger.unused))
+        mwh[UNUSED] = dot(sums_outside(grid, ledger, power_w)[0], per_w * ledger.unused)
     if ledger.underfed_s.any():
         unfed_w = sums_outside(grid, ledger, power_w * underfed_share(grid))[0]
-        mwh[UNDERFED] = float(unfed_w @ (per_w * ~ledger.unused))
-    return {**mwh, COMPUTE: max(float(sums_w @ per_w - np.nansum([*mwh.values()])), 0.0)}
+        mwh[UNDERFED] = dot(unfed_w, per_w * ~ledger.unused)
+    return {**mwh, COMPUTE: max(dot(sums_w, per_w) - float(np.nansum([*mwh.values()])), 0.0)}
 
 
 def sums_by_cause(grid: Grid, ledger: Ledger, matrix: NDArray[Any], weight: Floats) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.arrays import ratio, sums_by
+from ...core.arrays import dot, ratio, sums_by
 from ...core.causes import AFTER_THE_JOB, COMPUTE, NO_DATA, NO_JOB, UNUSED
 from ..grid.device_stats import HELD_GB, IDLE_PCT
 from .account import Account
@@ -21,7 +21,7 @@ def gpus(account: Account) -> float:
 
 
 def share_in_use(account: Account) -> float:
-    return 1 - float(account.ledger.weight @ account.ledger.unused)
+    return 1 - dot(account.ledger.weight, account.ledger.unused)
 
 
 def job_size(account: Account, workload: Workload | None = None) -> float:
@@ -56,7 +56,7 @@ def occupation(account: Account) -> Occupation | None:
     if account.run.trace:  # A traced process holds its GPU throughout.
         return Occupation(account.duration_s, account.idle_s or 0.0, 0.0)
     seconds, ledger = account.seconds, account.ledger
-    occupied_s = float(ledger.reporting_s @ ledger.weight)
+    occupied_s = dot(ledger.reporting_s, ledger.weight)
     stalled_s = occupied_s - seconds[COMPUTE] - seconds.get(UNUSED, 0)
     # Only its memory tells a starved GPU from an empty one. Without that, the stalls' causes do.
     blind = np.isnan(account.stats.peak_memory_gb) & ~ledger.unused
@@ -65,13 +65,11 @@ def occupation(account: Account) -> Occupation | None:
         vacant &= ~(grid.signals["memory_gb"] >= HELD_GB)
     if vacant.any():
         sample_s = np.nan_to_num(ratio(ledger.reporting_s, samples)) * ledger.weight
-        occupied_s -= float(vacant.sum(axis=0, dtype=np.int32) @ sample_s)
+        occupied_s -= dot(vacant.sum(axis=0, dtype=np.int32), sample_s)
         stalled_s -= float(np.nansum(sums_by_cause(grid, ledger, vacant, sample_s)))
     if blind.any():
         gone = ledger.pieces[np.isin(ledger.causes, [NO_JOB, AFTER_THE_JOB])[ledger.pieces.cause]]
-        gone_s = float(
-            gone.length_s @ sums_by(ledger.cohort_of, ledger.weight * blind)[gone.cohort]
-        )
+        gone_s = dot(gone.length_s, sums_by(ledger.cohort_of, ledger.weight * blind)[gone.cohort])
         occupied_s, stalled_s = occupied_s - gone_s, stalled_s - gone_s
     unseen_s = _stepping_unseen_s(account) if NO_DATA in seconds else 0.0
     occupied_s = max(round(occupied_s, 9), 0.0)
@@ -89,4 +87,4 @@ def _stepping_unseen_s(account: Account) -> float:
     unseen_s = np.minimum(quiet.length_s - stalled_s, (ended - began) * pace_s)
     # A device that is silent to the log's end, or from its start, may have been out of the job.
     gap = (quiet.start_s > 0) & (quiet.end_s < ledger.duration_s) | (account.offset_s is not None)
-    return float((unseen_s * gap) @ (ledger.weight * ~ledger.unused)[quiet.column])
+    return dot(unseen_s * gap, (ledger.weight * ~ledger.unused)[quiet.column])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...core.arrays import Bools, Floats, Ints, ranges
+from ...core.arrays import Bools, Floats, Ints, dot, ranges
 from ...core.causes import COMPUTE, NO_DATA, UNDERFED, UNUSED
 from ...core.intervals import Intervals, first_come
 from ...core.wording import share
@@ -112,11 +112,11 @@ class Ledger:
             return {}
         cause_s = np.bincount(self.pieces.cause, self.piece_s, len(self.causes)).tolist()
         lost = dict(zip(self.causes, cause_s, strict=True))
-        lost[UNDERFED] = lost.get(UNDERFED, 0.0) + float(self.underfed_s @ self.weight)
-        lost[UNUSED] = float((self.unstalled_s * self.unused) @ self.weight)
-        lost[NO_DATA] = float(self.silent_s @ self.weight)
+        lost[UNDERFED] = lost.get(UNDERFED, 0.0) + dot(self.underfed_s, self.weight)
+        lost[UNUSED] = dot(self.unstalled_s * self.unused, self.weight)
+        lost[NO_DATA] = dot(self.silent_s, self.weight)
         for bucket, device_s in self.empty_s.items():
-            lost[bucket] = lost.get(bucket, 0.0) + float(device_s @ self.weight)
+            lost[bucket] = lost.get(bucket, 0.0) + dot(device_s, self.weight)
         return _ordered(lost, self.duration_s)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ...core.arrays import Bools, Floats, ratio
+from ...core.arrays import Bools, Floats, dot, ratio
 from ...core.run import Run
 from ...core.wording import duration
 from ..grid.grid import TOLERANCE_S, Grid
@@ -46,7 +46,7 @@ class Progress:
     @property
     def discarded_s(self) -> float:
         """Time outside stalls that went into steps which do not survive."""
-        return float(np.diff(self.worked_s) @ self._discarded_share)
+        return dot(np.diff(self.worked_s), self._discarded_share)
 
     def discarded(self) -> tuple[Floats, Floats, Floats]:
         """Start, end and number of steps of each stretch whose work does not survive."""
@@ -124,7 +124,8 @@ def steps_outside(run: Run, grid: Grid) -> list[str]:
     away = duration(float(np.nanmin(time_s) - grid.duration_s if late else -np.nanmax(time_s)))
     return [
         f"No step counts: they all fall {away} or more {'after' if late else 'before'} the "
-        "samples. Check that they belong to this run, and pass tz= if their time zone differs."
+        "samples. Check that they belong to this run. If their file keeps another time zone, move "
+        'it by that many seconds, as in read(..., offsets_s={"train.log": -7200}) or --offsets-s.'
     ]
 
 

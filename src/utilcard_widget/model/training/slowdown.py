@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Floats
+from ...core.arrays import Floats, dot
 from ..budget.account import Account
 from ..stalls.logs.clocks import seconds_in
 from ..stalls.logs.paces import Paces, paces
@@ -90,7 +90,7 @@ def slowdown(logged: Paces) -> Slowdown | None:
     line_s = np.polyval(np.polyfit(steps, step_s, 1, w=np.sqrt(weight)), steps)
     if gradual := _misfit(step_s, line_s) < 0.7 * _misfit(step_s, jump_s):
         at, before_s, after_s = 0, level_s(slice(max(FEWEST, len(own) // 20))), last_s
-    lost_s = float(weight[at:] @ ((line_s if gradual else jump_s)[at:] - before_s))
+    lost_s = dot(weight[at:], (line_s if gradual else jump_s)[at:] - before_s)
     first = own.step[at] - weight[at] + 1
     return Slowdown(own.start_s[at], first, before_s, after_s, lost_s, gradual)
 
