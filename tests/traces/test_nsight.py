@@ -69,6 +69,14 @@ def test_ranges_name_stalls_and_processes_pair_up(tmp_path, files):
     assert report.run.gpu == "NVIDIA H200"
 
 
+def test_a_version_is_cut_from_a_runtime_call_but_not_from_a_label(tmp_path):
+    with closing(sqlite3.connect(export(tmp_path / "job.sqlite", [1]))) as database, database:
+        database.execute("UPDATE NVTX_EVENTS SET text = 'crop_v2'")
+    report = analyze(tmp_path)
+    assert "crop_v2" in seconds(report)
+    assert "cudaLaunchKernel" in report.run.trace.ranks[0].names
+
+
 def test_the_environment_goes_no_further_than_the_file(tmp_path):
     card = UtilCard(export(tmp_path / "job.sqlite", range(2)))
     assert SECRET.encode() not in pickle.dumps(card.report.run)

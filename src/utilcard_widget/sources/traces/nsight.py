@@ -4,12 +4,12 @@ The file also holds the process's environment, command line and output. Only the
 can be read, and of `StringIds` only the names that their events point to.
 """
 
-import re
 import shlex
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,33 +20,39 @@ from . import kinds
 from .timeline import Batch, Gatherer, Model, Origin, Timeline
 
 MOST_BYTES = 20 << 30
-BATCH_ROWS = 50_000
+BATCH_ROWS = 2000
+"""With many more rows alive at once, the garbage collector takes longer than the query."""
 THREAD_BITS = 24
 """A `globalTid` is its process's `globalPid`, with the thread in the lowest bits."""
 
+
+def _before(text: str, *marks: str) -> str:
+    """SQL for this text, up to the first of the marks."""
+    places = (f"instr({text} || '{mark}', '{mark}')" for mark in marks)
+    return f"substr({text}, 1, min({', '.join(places)}, 1e9) - 1)"
+
+
 _STRING = "(SELECT value FROM StringIds WHERE id = {})".format
-_ON_GPU = "globalPid, correlationId, streamId, deviceId"
+_ON_GPU = "globalPid, coalesce(correlationId, -1), streamId, deviceId"
+_ON_HOST = "globalTid, coalesce({}, -1), globalTid, NULL".format
 _COPY = (
     "CASE WHEN copyKind IN (1, 3, 11) THEN 'Memcpy HtoD' "
     "WHEN copyKind IN (2, 4, 12) THEN 'Memcpy DtoH' ELSE 'Memcpy' END"
 )
-_RANGE = f"coalesce(text, {_STRING('textId')})"
+_CALL = _before(_STRING("nameId"), "_v")
+"""Without its version."""
+_RANGE = _before(f"coalesce(text, {_STRING('textId')})", ", seq = ", ", op_id = ", ", sizes = ")
+"""Without what PyTorch's emit_nvtx adds to an operator's name."""
 _TABLES: dict[str, tuple[str, str, Callable[[str], Kind]]] = {
     "CUPTI_ACTIVITY_KIND_KERNEL": (_STRING("demangledName"), _ON_GPU, kinds.kernel),
     "CUPTI_ACTIVITY_KIND_GRAPH_TRACE": ("'CUDA graph'", _ON_GPU, kinds.kernel),
     "CUPTI_ACTIVITY_KIND_MEMCPY": (_COPY, _ON_GPU, kinds.copy),
     "CUPTI_ACTIVITY_KIND_MEMSET": ("'Memset'", _ON_GPU, kinds.copy),
-    "CUPTI_ACTIVITY_KIND_RUNTIME": (
-        _STRING("nameId"),
-        "globalTid, correlationId, globalTid, NULL",
-        kinds.runtime,
-    ),
-    "NVTX_EVENTS": (_RANGE, "globalTid, NULL, globalTid, NULL", kinds.operator_or_annotation),
+    "CUPTI_ACTIVITY_KIND_RUNTIME": (_CALL, _ON_HOST("correlationId"), kinds.runtime),
+    "NVTX_EVENTS": (_RANGE, _ON_HOST("NULL"), kinds.operator_or_annotation),
 }
 """Each table's name; its owner, link, lane and device; and what its events are."""
 _READABLE = {*_TABLES, "StringIds", "TARGET_INFO_GPU", "TARGET_INFO_SESSION_START_TIME"}
-_SUFFIX = re.compile(r"(?:_v\d+$|, (?:seq|op_id|sizes) = .*)", re.DOTALL)
-"""A runtime call's version, and what PyTorch's emit_nvtx adds to an operator's name."""
 
 
 def export_first(path: Path) -> str:
@@ -82,7 +88,7 @@ def _plain(path: Path, advance: Callable[[float], object], stack: ExitStack) -> 
 
 
 def _timelines(database: sqlite3.Connection, path: Path) -> Iterator[Timeline]:
-    database.text_factory = lambda text: text.decode(errors="replace")
+    database.text_factory = partial(str, errors="replace")
     listed = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
     tables = _READABLE.intersection(name for (name,) in listed)
     database.set_authorizer(
@@ -93,8 +99,8 @@ def _timelines(database: sqlite3.Connection, path: Path) -> Iterator[Timeline]:
     for table, (name, others, kind_of) in _TABLES.items():
         if table in tables:
             rows = database.execute(
-                f'SELECT {name}, start / 1e3, ("end" - start) / 1e3, {others} FROM {table} '
-                'WHERE "end" IS NOT NULL'
+                f"SELECT coalesce({name}, ''), start / 1e3, ([end] - start) / 1e3, {others} "
+                f"FROM {table} WHERE [end] IS NOT NULL"
             )
             for process, batch in _batches(rows):
                 gatherers[process].add(batch, kind_of)
@@ -128,15 +134,5 @@ def _batches(rows: sqlite3.Cursor) -> Iterator[tuple[int, Batch]]:
             by_process[(row[3] or 0) >> THREAD_BITS].append(row)
         for process, own in by_process.items():
             names, start_us, length_us, _, links, lanes, devices = zip(*own, strict=True)
-            plain = {name: _SUFFIX.sub("", name or "") for name in set(names)}
-            yield (
-                process,
-                Batch(
-                    [plain[name] for name in names],
-                    start_us,
-                    length_us,
-                    [-1 if link is None else link for link in links],
-                    lanes,
-                    None if devices[0] is None else devices,
-                ),
-            )
+            on_gpu = None if devices[0] is None else devices
+            yield process, Batch(names, start_us, length_us, links, lanes, on_gpu)
