@@ -3,7 +3,18 @@ import json
 import pickle
 
 import pytest
-from traces.made import ALL_REDUCE, ORIGIN, event, kernel, label, noted, seconds, text, write
+from traces.made import (
+    ALL_REDUCE,
+    ORIGIN,
+    event,
+    kernel,
+    label,
+    lockstep,
+    noted,
+    seconds,
+    text,
+    write,
+)
 
 from utilcard_widget import TelemetryError, UtilCard, analyze
 from utilcard_widget.sources.traces.kineto import decode as document
@@ -119,3 +130,14 @@ def test_metadata_and_call_stacks_go_no_further_than_the_file(path):
     assert card.report.longest_stall["cause"] == "Checkpoint write"
     assert secret.encode() not in pickle.dumps(card.report.run)
     assert secret not in card.to_html()
+
+
+def test_worker_processes_read_large_sets_alike_and_pass_on_an_error(tmp_path, monkeypatch):
+    for rank in range(3):
+        write(tmp_path / f"{rank}.json", lockstep(rank, 1), rank, 3)
+    alone = analyze(tmp_path).to_dict()
+    monkeypatch.setattr("utilcard_widget.sources.traces.files.WORKER_BYTES", 1)
+    assert analyze(tmp_path).to_dict() == alone
+    (tmp_path / "2.json").write_bytes((tmp_path / "2.json").read_bytes()[:-99])
+    with pytest.raises(TelemetryError, match=r"2\.json is cut off"):
+        analyze(tmp_path)

@@ -1,15 +1,17 @@
 """Processes as one `Run`, on one clock."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from ...core import wording
 from ...core.run import Run
 from ...core.trace import Trace
 from .align import Alignment, align
-from .process import Process
+from .process import Gpu, Process
 from .samples import sample_table, step_table
 from .windows import choose_window, common_folder
 
@@ -27,7 +29,7 @@ def assemble(every: list[Process], notes: list[str]) -> Run:
     name = common_folder(window).resolve().name
     if len({process.origin.path for process in window}) == 1:
         name = f"{name}/{_stem(window[0])}".lstrip("/")
-    processes = [process for process in window if process.duration_s and process.gpus]
+    processes = [process for process in window if process.has_gpu_work]
     if not processes:
         nothing = pd.DataFrame({"time": [], "device": [], "compute_share": []})
         return Run(nothing, notes=(_why_empty(window), *notes), name=name)
@@ -35,37 +37,41 @@ def assemble(every: list[Process], notes: list[str]) -> Run:
     labels = _labels(window)
     alignment = align(processes)
     starts_s = alignment.start_s + [min(g.rank.span_s[0] for g in p.gpus) for p in processes]
-    ranks, gpus, gpu_starts_s = [], [], []
-    for process, start_s in zip(
-        processes, (alignment.start_s - starts_s.min()).tolist(), strict=True
-    ):
-        host = process.gpus[0].rank.host.shifted(start_s)
-        for index, gpu in enumerate(process.gpus):
-            suffix = f" {gpu.rank.device}" if len(process.gpus) > 1 else ""
-            rank = replace(
-                gpu.rank,
-                device=labels[process] + suffix,
-                gpu=gpu.rank.gpu.shifted(start_s),
-                host=host,
-                queued_s=gpu.rank.queued_s + start_s,
-                span_s=(max(gpu.rank.span_s[0] + start_s, 0), gpu.rank.span_s[1] + start_s),
-            )
-            # Letting go of the unshifted times keeps one copy of each rank in memory.
-            process.gpus[index] = replace(gpu, rank=rank)
-            ranks.append(rank)
-            gpu_starts_s.append(start_s)
-        gpus += process.gpus
-
+    for process, start_s in zip(processes, alignment.start_s - starts_s.min(), strict=True):
+        # In place, which keeps one copy of each rank in memory.
+        process.gpus[:] = _placed(process.gpus, labels[process], float(start_s))
+    gpus = [gpu for process in processes for gpu in process.gpus]
+    ranks = [gpu.rank for gpu in gpus]
+    window_s = max(rank.span_s[1] for rank in ranks)
     notes += _notes(processes, labels, alignment)
     models = {gpu.model.name for gpu in gpus}
     return Run(
-        sample_table(ranks, gpus, gpu_starts_s),
-        steps=step_table(gpus, gpu_starts_s, max(rank.span_s[1] for rank in ranks)),
+        sample_table(gpus, window_s),
+        steps=step_table(gpus, window_s),
         notes=tuple(notes),
         name=name,
         gpu=models.pop() if len(models) == 1 else None,
         trace=Trace(ranks, alignment.absent, processes[0].origin.world_size),
     )
+
+
+def _placed(gpus: list[Gpu], label: str, start_s: float) -> Iterator[Gpu]:
+    """One process's GPUs, under its label and on the window's clock."""
+    host = gpus[0].rank.host.shifted(start_s)
+    for gpu in gpus:
+        rank = replace(
+            gpu.rank,
+            device=f"{label} {gpu.rank.device}" if len(gpus) > 1 else label,
+            gpu=gpu.rank.gpu.shifted(start_s),
+            host=host,
+            queued_s=gpu.rank.queued_s + start_s,
+            span_s=(max(gpu.rank.span_s[0] + start_s, 0), gpu.rank.span_s[1] + start_s),
+        )
+        steps, memory = (
+            np.add(gpu.steps, [0, start_s, start_s]),
+            np.add(gpu.memory, [start_s, 0, 0]),
+        )
+        yield replace(gpu, rank=rank, steps=steps, memory=memory)
 
 
 def _why_empty(window: list[Process]) -> str:
@@ -110,7 +116,7 @@ def _notes(processes: list[Process], labels: dict[Process, str], alignment: Alig
             f"{wording.listing(absent)}). The figures cover those alone, and the rank that the "
             "others wait for may be a missing one."
         )
-    if hostbound := [process for process in labels if process not in processes]:
+    if hostbound := [process for process in labels if not process.has_gpu_work]:
         notes.append(f"Left out, with no GPU events: {who(hostbound)}. {_why_empty(hostbound)}")
     if (share := alignment.paired_share) < WELL_PAIRED:
         which = f"{1 - share:.0%} of the collectives" if share else "The collectives"

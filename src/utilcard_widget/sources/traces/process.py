@@ -49,7 +49,7 @@ class Series(NamedTuple):
 
 @dataclass(frozen=True)
 class Gpu:
-    """Times count from the process's first GPU event.
+    """Until it is placed in a window, times count from the process's first GPU event.
 
     Attributes:
         series: The communication kernels of each series, and their sequence numbers.
@@ -82,6 +82,10 @@ class Process:
     def rank(self) -> int | None:
         return self.origin.rank
 
+    @property
+    def has_gpu_work(self) -> bool:
+        return bool(self.gpus and self.duration_s)
+
 
 def process_of(table: Timeline) -> Process:
     table, origin = unbatched(table), table.origin
@@ -100,7 +104,7 @@ def process_of(table: Timeline) -> Process:
     caveats = {
         GRAPHS: graphs,
         # A launch that is captured into a graph has no kernel either.
-        LOST: table.untimed or (not graphs and _lost_share(table, on_gpu, launch) > LOST_SHARE),
+        LOST: table.untimed or (not graphs and _lost_share(table, launch) > LOST_SHARE),
         NO_HOST: not (host.kind >= Kind.OPERATOR).any(),
         NO_TOTALS: table.memory and all(np.isnan(rows[0, 1]) for rows in table.memory.values()),
     }
@@ -147,12 +151,12 @@ def _gpu(table: Timeline, device: Hashable, rows: Ints, launch: Ints, host: Even
     )
 
 
-def _lost_share(table: Timeline, on_gpu: Ints, launch: Ints) -> float:
+def _lost_share(table: Timeline, launch: Ints) -> float:
     """Of the kernel launches between the first and last that ran. The trace's ends cut others."""
     ran = launch[launch >= 0]
     calls = np.flatnonzero(_calls(table, "LaunchKernel"))
     calls = calls[(calls >= ran.min(initial=len(table.link))) & (calls <= ran.max(initial=-1))]
-    lost = np.isin(table.link[calls], table.link[on_gpu], invert=True)
+    lost = np.isin(table.link[calls], table.link[ran], invert=True)
     return float(lost.mean()) if len(lost) else 0.0
 
 

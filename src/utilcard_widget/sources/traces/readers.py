@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ...core.run import Run
 from ...errors import TelemetryError
+from ..files.stream import head_of
 from ..readers import Reader, ReadOptions
 
 SQLITE = b"SQLite format 3\0"
@@ -30,28 +31,17 @@ class Traces:
         return bool(legacy) or _is_report(path, head)
 
     def read(self, paths: Sequence[Path], options: ReadOptions) -> Run:
-        from ..files.stream import head_of
-        from . import nsight
         from .assemble import assemble
-        from .kineto import events as kineto
-        from .process import process_of
+        from .files import processes_in
+        from .nsight import export_first
 
-        heads = {path: head_of(path)[:100] for path in paths}
-        reports = [path for path in paths if _is_report(path, heads[path])]
+        reports = [path for path in paths if _is_report(path, head_of(path))]
         if len(reports) == len(paths):
-            raise TelemetryError(nsight.export_first(reports[0]))
-        # Files are read one at a time, and each leaves only a few arrays behind.
-        processes = [
-            process_of(timeline)
-            for path in paths
-            if path not in reports
-            for timeline in (
-                nsight.timelines if heads[path].startswith(SQLITE) else kineto.timelines
-            )(path, options.advance)
-        ]
+            raise TelemetryError(export_first(reports[0]))
+        processes = processes_in([path for path in paths if path not in reports], options.advance)
         exported = {path.name.removesuffix(".gz") for path in paths}
         left = [path for path in reports if f"{path.stem}.sqlite" not in exported]
-        return assemble(processes, [nsight.export_first(path) for path in left[:1]])
+        return assemble(processes, [export_first(path) for path in left[:1]])
 
 
 class Dumps:

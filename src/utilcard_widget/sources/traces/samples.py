@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from ...core.arrays import Floats
-from ...core.trace import Rank
 from .process import Gpu
 
 BINS = 2000
@@ -12,28 +11,25 @@ BINS = 2000
 GB = 1 << 30
 
 
-def sample_table(ranks: list[Rank], gpus: list[Gpu], start_s: list[float]) -> pd.DataFrame:
+def sample_table(gpus: list[Gpu], window_s: float) -> pd.DataFrame:
     """Even bins that tile the window. A rank has those that its span reaches into."""
-    edges_s = np.linspace(0, max(rank.span_s[1] for rank in ranks), BINS + 1)
-    parts = [_bins(*each, edges_s) for each in zip(ranks, gpus, start_s, strict=True)]
+    edges_s = np.linspace(0, window_s, BINS + 1)
+    parts = [_bins(gpu, edges_s) for gpu in gpus]
     sizes = [len(part["time"]) for part in parts]
     columns = {
         name: np.concatenate([part.get(name, np.full(len(part["time"]), np.nan)) for part in parts])
         for name in max(parts, key=len)
     }
-    table = pd.DataFrame(columns)
-    table.insert(1, "device", pd.Index([rank.device for rank in ranks]).repeat(sizes))
-    return table
+    device = pd.Categorical([gpu.rank.device for gpu in gpus]).repeat(sizes)
+    return pd.DataFrame({"time": columns["time"], "device": device, **columns}, copy=False)
 
 
-def step_table(gpus: list[Gpu], start_s: list[float], window_s: float) -> pd.DataFrame:
+def step_table(gpus: list[Gpu], window_s: float) -> pd.DataFrame:
     """One row per step: when its GPU work began on the first rank, and ended on the last.
 
     The first opens with the window, and a lone one is all of it.
     """
-    rows = np.concatenate(
-        [g.steps + np.array([0, s, s]) for g, s in zip(gpus, start_s, strict=True)]
-    )
+    rows = np.concatenate([gpu.steps for gpu in gpus])
     if not len(rows):
         return pd.DataFrame()
     numbers, step = np.unique(rows[:, 0].astype(np.int64), return_inverse=True)
@@ -44,18 +40,18 @@ def step_table(gpus: list[Gpu], start_s: list[float], window_s: float) -> pd.Dat
     return pd.DataFrame({"time": last_s, "step": numbers, "start": first_s})
 
 
-def _bins(rank: Rank, gpu: Gpu, start_s: float, edges_s: Floats) -> dict[str, Floats]:
-    inside_s = edges_s.clip(*rank.span_s)
+def _bins(gpu: Gpu, edges_s: Floats) -> dict[str, Floats]:
+    inside_s = edges_s.clip(*gpu.rank.span_s)
     width_s = np.diff(inside_s)
     kept = width_s > 0
     kept[min(int(np.searchsorted(edges_s, inside_s[0], side="right")), BINS) - 1] = True
-    compute_s = np.diff(rank.compute.seconds_before(inside_s))
+    compute_s = np.diff(gpu.rank.compute.seconds_before(inside_s))
     share = (100 * compute_s / np.where(width_s > 0, width_s, 1)).clip(0, 100)
     columns = {"time": edges_s[:-1], "compute_share": share}
     if len(gpu.memory):
         time_s, reserved, allocated = gpu.memory[np.argsort(gpu.memory[:, 0], kind="stable")].T
-        columns["memory_gb"] = _highest(time_s + start_s, reserved / GB, edges_s)
-        columns["allocated_gb"] = _highest(time_s + start_s, allocated / GB, edges_s)
+        columns["memory_gb"] = _highest(time_s, reserved / GB, edges_s)
+        columns["allocated_gb"] = _highest(time_s, allocated / GB, edges_s)
         if gpu.model.total_bytes:
             columns["memory_total_gb"] = np.full(BINS, gpu.model.total_bytes / GB)
     return {name: values[kept] for name, values in columns.items()}

@@ -89,7 +89,7 @@ def _without_a_free_rank(
         if odd:
             instead = meeting.calls[odd[0]].call
             return Blockage(call, len(meeting.place) - len(odd), (*odd,), instead=instead)
-    if unheard := [m for m in first if m in front and m.silent and not m.missing]:
+    if unheard := [m for m in first if m.silent and not m.missing and m in front]:
         meeting = min(unheard, key=lambda m: len(m.silent) / len(m.place))
         return Blockage(meeting.call, len(meeting.place), silent=(*meeting.silent,))
     if deadlocked := [m for m in first if m.missing]:

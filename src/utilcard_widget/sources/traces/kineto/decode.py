@@ -2,6 +2,7 @@
 
 import math
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -94,11 +95,12 @@ def _blocks(path: Path, advance: Callable[[float], object]) -> Iterator[bytes]:
     """A second core unpacks each block while the one before is decoded."""
     blocks = unpacked(path, advance, block_bytes=BLOCK_BYTES, most_bytes=MAX_FILE_BYTES)
     with naming(path), ThreadPoolExecutor(1) as pool:
-        block = next(blocks, b"").removeprefix(b"\xef\xbb\xbf")
+        block = next(blocks, b"")
         while block:
-            ahead = pool.submit(next, blocks, b"")
+            # Only the last block is short, so a small file starts no thread.
+            ahead = pool.submit(next, blocks, b"") if len(block) == BLOCK_BYTES else None
             yield block
-            block = ahead.result()
+            block = ahead.result() if ahead else next(blocks, b"")
 
 
 def _cut(blocks: Iterator[bytes], path: Path) -> Iterator[bytes]:
@@ -120,6 +122,7 @@ def _cut(blocks: Iterator[bytes], path: Path) -> Iterator[bytes]:
 
 
 def _decode(text: bytes, path: Path) -> tuple[Piece, int]:
+    text = text.removeprefix(BOM_UTF8)
     if re.match(rb"\s*\[", text):
         raise TelemetryError(
             f"{path} is a bare list of events, as the legacy torch.autograd.profiler writes. "
