@@ -22,6 +22,7 @@ from ..model.report import Report
 from ..model.tables import job_table, table_of
 from ..sources.normalise.clocks import seconds_of
 from ..sources.normalise.times import as_dates
+from ..sources.scheduler.table import spans_of
 from .claims import records
 from .failures import failure_table
 from .lemons import node_table
@@ -115,6 +116,10 @@ class Swept:
         )
 
     @cached_property
+    def suspects(self) -> list[str]:
+        return [*self.nodes.index[self.nodes["suspect"]]]
+
+    @cached_property
     def failures(self) -> pd.DataFrame:
         return failure_table(self.runs)
 
@@ -152,8 +157,8 @@ class Swept:
             own = self.claims[self.claims["unit"] == unit]
             reasons[own["job"].iloc[0] or f"(none) on {listing([*own['group'].unique()])}"] = reason
         if len(table := self.schedule):
-            start_s, end_s = seconds_of(table["start"]), seconds_of(table["end"])
-            during = (start_s < self.span_s[1]) & ~(end_s <= self.span_s[0]) & (table["gpus"] != 0)
+            start_s, end_s = spans_of(table)
+            during = (start_s < self.span_s[1]) & (end_s > self.span_s[0]) & (table["gpus"] != 0)
             seen = {*self.claims["job"].unique()}
             for name, job in table.loc[during, ["name", "job"]].to_numpy():
                 if name not in seen and job not in seen:

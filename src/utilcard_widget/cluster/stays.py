@@ -9,7 +9,8 @@ import pandas as pd
 from ..core.faults import blames_node
 from ..model.jobs.side_tables import LATE_S
 from ..sources.normalise.clocks import seconds_of
-from ..sources.scheduler.tenancy import node_finder, node_key
+from ..sources.scheduler.table import spans_of
+from ..sources.scheduler.tenancy import node_finder
 from .summaries import Summary
 
 
@@ -35,11 +36,11 @@ def runs_table(
     find = node_finder(nodes)
     for name, rows in _scheduled(table, span_s).items():
         seen, last = runs.get(name), max(rows, key=lambda row: row.end_s)
-        listed = (find.get(node_key(node)) for row in rows for node in row.nodes)
+        listed = (find(node) for row in rows for node in row.nodes)
         if on := [*dict.fromkeys([*(seen.nodes if seen else ()), *filter(None, listed)])]:
             hours = (last.end_s - min(row.start_s for row in rows)) / 3600
             gpus = seen.gpus if seen and not last.gpus > seen.gpus else last.gpus
-            failed = find.get(node_key(str(last.failed_node)))
+            failed = find(last.failed_node)
             runs[name] = JobRun(name, last.user, last.end_s, hours, gpus, on, last.state, failed)
     frame = pd.DataFrame([*runs.values()], columns=[*JobRun._fields], dtype=object)
     return frame.astype(dict.fromkeys(["end_s", "hours", "gpus"], float))
@@ -49,9 +50,9 @@ def _scheduled(table: pd.DataFrame, span_s: tuple[float, float]) -> dict[str, li
     """Each job's rows, cut to the window. How a job ended after it does not count."""
     rows: dict[str, list[Any]] = {}
     if len(table):
-        end_s = np.nan_to_num(seconds_of(table["end"]), nan=np.inf)
+        start_s, end_s = spans_of(table)
         table = table.assign(
-            start_s=np.maximum(seconds_of(table["start"]), span_s[0]),
+            start_s=np.maximum(start_s, span_s[0]),
             end_s=np.minimum(end_s, span_s[1]),
             state=table["state"].mask(table["state"].notna() & (end_s > span_s[1] + LATE_S), ""),
         )
@@ -83,12 +84,6 @@ def fault_table(
     if "group" not in incidents:
         return pd.DataFrame({"node": pd.Series(dtype=object), "time_s": pd.Series(dtype=float)})
     incidents, find = incidents[blames_node(incidents)], node_finder(nodes)
-    faults = pd.DataFrame(
-        {
-            "node": pd.Series(
-                [find.get(node_key(str(n))) for n in incidents["group"]], dtype=object
-            ),
-            "time_s": seconds_of(incidents["time"]),
-        }
-    )
+    node = pd.Series([*map(find, incidents["group"])], dtype=object)
+    faults = pd.DataFrame({"node": node, "time_s": seconds_of(incidents["time"])})
     return faults[faults["time_s"].between(span_s[0], span_s[1] + LATE_S)].dropna()

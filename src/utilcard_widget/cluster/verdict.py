@@ -40,7 +40,7 @@ def next_steps(swept: Swept) -> str:
         how = "It hung." if worst.hung else f"Its main cause is {worst.cause}."
         lost = priced(swept, worst.job.lost_gpu_hours)
         sentences.append(f"Start with {worst.job.title}{whose}, which lost {lost}. {how}")
-    if suspects := [*swept.nodes.index[swept.nodes["suspect"]]]:
+    if suspects := swept.suspects:
         does = "does" if len(suspects) == 1 else "do"
         sentences.append(f"Check {listing(suspects)}, which {does} more harm than chance explains.")
     return " ".join(sentences)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,12 +23,15 @@ class Intervals:
         return len(self.start_s)
 
     def __getitem__(self, rows: Bools | Ints) -> Self:
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows  # Once, not once per column.
-        taken: dict[str, Any] = {name: values[rows] for name, values in self.columns().items()}
-        return replace(self, **taken)
+        rows = rows.nonzero()[0] if rows.dtype == bool else rows  # Once, not once per column.
+        given = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        taken = {
+            n: held[rows] if isinstance(held, np.ndarray) else held for n, held in given.items()
+        }
+        return type(self)(**taken)
 
     def columns(self) -> dict[str, NDArray[Any]]:
-        named = ((field.name, getattr(self, field.name)) for field in fields(self))
+        named = ((name, getattr(self, name)) for name in self.__dataclass_fields__)
         return {name: values for name, values in named if isinstance(values, np.ndarray)}
 
     @classmethod
@@ -53,19 +56,23 @@ class Intervals:
             self, start_s=self.start_s.clip(start_s, end_s), end_s=self.end_s.clip(start_s, end_s)
         )
 
+    def ordered(self) -> Self:
+        return self[self.start_s.argsort(kind="stable")]
+
     # For rows that are sorted by their start.
 
     def trimmed(self) -> Intervals:
         """The part of each that no earlier one covers."""
         reach_s = np.maximum.accumulate(self.end_s)
-        earlier_s = np.append(self.start_s[:1], reach_s[:-1])
+        earlier_s = np.concatenate([self.start_s[:1], reach_s[:-1]])
         return Intervals(np.maximum(self.start_s, earlier_s), reach_s)
 
     def union(self) -> Intervals:
         """Joined wherever they touch."""
         reach_s = np.maximum.accumulate(self.end_s)
-        opens = self.start_s > np.append(-np.inf, reach_s[:-1])
-        return Intervals(self.start_s[opens], reach_s[np.roll(opens, -1)])
+        parted = np.ones(len(self) + 1, bool)
+        parted[1:-1] = self.start_s[1:] > reach_s[:-1]
+        return Intervals(self.start_s[parted[:-1]], reach_s[parted[1:]])
 
     # For sorted rows that do not overlap.
 
@@ -74,14 +81,19 @@ class Intervals:
 
     def holding(self, time_s: Floats) -> Ints:
         """The interval that each moment falls in, or -1."""
-        index = np.searchsorted(self.start_s, time_s, side="right") - 1
-        return np.where(time_s < np.append(self.end_s, -np.inf)[index], index, -1)
+        index = self.start_s.searchsorted(time_s, "right") - 1
+        return np.where(time_s < np.concatenate([self.end_s, [-np.inf]])[index], index, -1)
 
     def seconds_before(self, time_s: Floats) -> Floats:
         """How much is covered up to each moment."""
-        begun = np.searchsorted(self.start_s, time_s, side="right")
-        total_s = np.append(0, np.cumsum(self.length_s))
-        return total_s[begun] - np.maximum(np.append(-np.inf, self.end_s)[begun] - time_s, 0)
+        begun = self.start_s.searchsorted(time_s, "right")
+        total_s = np.concatenate([[0], self.length_s.cumsum()])
+        reach_s = np.concatenate([[-np.inf], self.end_s])
+        return total_s[begun] - np.maximum(reach_s[begun] - time_s, 0)
+
+    def seconds_within(self, others: Intervals) -> Floats:
+        """How much is covered of each of the others."""
+        return self.seconds_before(others.end_s) - self.seconds_before(others.start_s)
 
 
 def overlaps(

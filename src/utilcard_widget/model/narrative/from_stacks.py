@@ -12,7 +12,7 @@ from ..budget.code import OTHER_CODE, Charge, charges
 from ..stalls.stacks.blame import WAITS, blame, commonest
 from ..stalls.stacks.frames import Doing, Reading
 from ..stalls.stacks.join import places_in
-from ..stalls.stacks.places import last_stacks, places, worded_places
+from ..stalls.stacks.places import Place, last_stacks, places, worded_places
 from ..stalls.stacks.slots import UNSAMPLED, Slots, slots_of
 from ..stalls.table import HANG_S
 from .claims import Action, Unclaimed
@@ -59,21 +59,26 @@ def findings(account: Account) -> Iterator[Finding]:
     """Each rank's last stack, where the window ends with the job standing still."""
     if not (slots := slots_of(account.run.stacks, account.grid)):
         return
-    stalls, still_s, found = account.listed, 0.0, None
-    for row in np.flatnonzero(stalls.ongoing & (stalls.duration_s >= STUCK_S))[:1].tolist():
-        if blamed := blame(slots, account.grid, stalls, row):
-            still_s, found = stalls.duration_s[row], places_in(slots, blamed, ongoing=True)
-    last = last_stacks(slots.stack) if account.empty else []
-    if (slots.doing[last] >= Doing.BACKWARD).any() and (
-        still_s := _still_s(account, slots)
-    ) >= STUCK_S:
-        found = places(slots, np.arange(len(last)), last)
-    if found:
+    still_s, found = _last_stood(account, slots)
+    if found and still_s >= STUCK_S:
         odd = len(found[0].lanes) == 1 and len(found) > 1 and len(found[1].lanes) > 1
-        sentence = f"For the last {duration(still_s)}, the job stood still: "
         device = slots.names[found[0].lanes[0]] if odd else None
-        sentence += worded_places(slots, found) + "."
+        stood = worded_places(slots, found)
+        sentence = f"For the last {duration(still_s)}, the job stood still: {stood}."
         yield Finding("last_stacks", sentence, device, seconds=float(still_s))
+
+
+def _last_stood(account: Account, slots: Slots) -> tuple[float, list[Place]]:
+    """For how long, and where. With no samples to show a stall, some rank must be waiting."""
+    if account.empty:
+        last = last_stacks(slots.stack)
+        if (slots.doing[last] >= Doing.BACKWARD).any():
+            return _still_s(account, slots), places(slots, np.arange(len(last)), last)
+    stalls = account.listed
+    stuck = np.flatnonzero(stalls.ongoing & (stalls.duration_s >= STUCK_S))
+    if len(stuck) and (blamed := blame(slots, account.grid, stalls, stuck[0])):
+        return stalls.duration_s[stuck[0]], places_in(slots, blamed, ongoing=True)
+    return 0.0, []
 
 
 def _still_s(account: Account, slots: Slots) -> float:

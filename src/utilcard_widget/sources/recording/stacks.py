@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...core.arrays import Floats, Ints
 from ...core.intervals import Intervals
@@ -55,9 +57,9 @@ def counted_steps(rows: Rows, processes: Mapping[str, Process]) -> pd.DataFrame:
     tables = []
     for name, at in _rows_by_process(rows, rows.of_kind("steps", "step")).items():
         if name in processes:
-            gaps_ms, sizes = _words(rows.text("text", at))
+            codes, gaps_ms, sizes = _words([*rows.text("text", at)])
             first_s, first_step = (rows.numbers[column][at] for column in ("time", "step"))
-            time_s = _running(first_s, _whole_numbers(gaps_ms) / 1000, sizes)
+            time_s = _running(first_s, _whole_numbers(gaps_ms)[codes] / 1000, sizes)
             step = _running(first_step - 1, np.ones(len(time_s)), sizes).astype(np.int64)
             table = {"time": dates(time_s), "step": step, "accepted": True, "checkpoint": False}
             counter = pd.Categorical([f"{processes[name].host} {name}"]).repeat(len(step))
@@ -73,7 +75,7 @@ def _rows_by_process(rows: Rows, at: Ints) -> dict[str, Ints]:
 def _by_process(rows: Rows, kind: str) -> dict[str, tuple[Floats, Sequence[str]]]:
     """The times and texts of each process's rows of this kind."""
     return {
-        name: (rows.numbers["time"][at], [*map(str, rows.text("text", at))])
+        name: (rows.numbers["time"][at], [*map(str, rows.text("text", at).tolist())])
         for name, at in _rows_by_process(rows, rows.of_kind(kind)).items()
     }
 
@@ -92,8 +94,7 @@ def _held(
     texts: dict[str, int],
 ) -> _Held:
     """Adds any new stack to `texts`. One whose frames a full disk tore away is left out."""
-    words, sizes = _words(lines)
-    codes, distinct = pd.factorize(np.array(words, object))
+    codes, distinct, sizes = _words(lines)
     nodes = [word.partition("*") for word in distinct]
     known = {node: _text(node, tree) for node, _, _ in nodes}
     number = {node: texts.setdefault(text, len(texts)) for node, text in known.items() if text}
@@ -111,9 +112,11 @@ def _text(node: str, tree: Mapping[str, tuple[str, str]]) -> str | None:
     return ";".join(reversed(frames)) if node == "0" else None
 
 
-def _words(lines: Sequence[str] | pd.Categorical) -> tuple[list[str], Ints]:
-    """All the words, and how many each line has."""
-    return " ".join(lines).split(" "), np.array([line.count(" ") + 1 for line in lines])
+def _words(lines: Sequence[str]) -> tuple[Ints, list[str], Ints]:
+    """Each word's code, the distinct words, and how many each line has."""
+    split = pc.split_pattern(pa.array(lines, pa.large_string()), " ")
+    words = split.flatten().dictionary_encode()
+    return words.indices.to_numpy(), words.dictionary.to_pylist(), np.diff(split.offsets)
 
 
 def _whole_numbers(words: Sequence[str]) -> Ints:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_list_like
 
+from ...core.arrays import Floats
 from ...errors import TelemetryError
 from ..normalise.clocks import seconds_of, shifted
 from ..normalise.columns import inventory
@@ -47,7 +48,7 @@ def job_table(frame: pd.DataFrame) -> pd.DataFrame:
     table = table if _spelled(given["job"].name) in ("job", "name") else _without_steps(table)
     given = {name: column[table.index] for name, column in given.items()}
     table = pd.DataFrame({n: table[n] if n in table else _texts(given.get(n)) for n in _NAMES})
-    table["start"], table["end"] = _spans(table, given)
+    table["start"], table["end"] = _times(table, given)
     table = table[table["start"].notna() & ~_matching(table["nodes"], "None .*")]
     for name in ("job", "nodes"):
         _refuse(table, _matching(table[name], r".*\+"), name, f"is cut short. {ADVICE}")
@@ -67,12 +68,17 @@ def runs_of(table: pd.DataFrame) -> pd.DataFrame:
     table = table.sort_values(["start", "end"], kind="stable", na_position="first")
     table = table.drop_duplicates(["job", "start", "nodes", "devices"], keep="last")
     # Rows of one job that overlap are its parts, such as a row for each node.
-    start_s, end_s = seconds_of(table["start"]), np.nan_to_num(seconds_of(table["end"]), nan=np.inf)
+    start_s, end_s = spans_of(table)
     job = table["job"].to_numpy()
     reach_s = pd.Series(end_s).groupby(job).cummax().groupby(job).shift(fill_value=-np.inf)
     nth = (reach_s <= start_s).groupby(job).cumsum()
     names = [name if n == 1 else f"{name}#{n}" for name, n in zip(job, nth, strict=True)]
     return table.assign(name=np.array(names, object)).reset_index(drop=True)
+
+
+def spans_of(table: pd.DataFrame) -> tuple[Floats, Floats]:
+    """Each row's start and end in seconds. A job that still runs has no end."""
+    return seconds_of(table["start"]), np.nan_to_num(seconds_of(table["end"]), nan=np.inf)
 
 
 def _columns(frame: pd.DataFrame) -> dict[str, pd.Series]:
@@ -104,7 +110,7 @@ def _without_steps(table: pd.DataFrame) -> pd.DataFrame:
     return table[~step]
 
 
-def _spans(table: pd.DataFrame, given: dict[str, pd.Series]) -> tuple[pd.Series, pd.Series]:
+def _times(table: pd.DataFrame, given: dict[str, pd.Series]) -> tuple[pd.Series, pd.Series]:
     """A job that still runs is known to have run until the table was saved, and no longer."""
     stated = table["end"].notna().any()
     names = ["start", "end"] if stated else ["start"]

@@ -1,17 +1,17 @@
 """Which job holds which GPU, and when, as far as a scheduler's table settles it."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from ...core.arrays import Floats, Ints
+from ...core.hosts import short_host
 from ...core.intervals import Intervals
 from ...core.wording import count, listing
 from ...errors import TelemetryError
-from ..normalise.clocks import seconds_of
+from .table import spans_of
 
 HANDOVER_S = 60
 """Jobs that overlap by less follow each other: Slurm gives a job 30 s to end, by default."""
@@ -43,7 +43,7 @@ def tenancies(
     table: pd.DataFrame, gpus: Sequence[Gpu], span_s: tuple[float, float], labelled: Collection[str]
 ) -> tuple[Tenancies, list[str]]:
     """With notes on what stays open. `labelled` are the jobs that the samples already name."""
-    start_s, end_s = seconds_of(table["start"]), np.nan_to_num(seconds_of(table["end"]), nan=np.inf)
+    start_s, end_s = spans_of(table)
     during = (start_s <= span_s[1]) & (end_s > span_s[0]) & (end_s > start_s) & (table["gpus"] != 0)
     named = table["job"].isin(labelled) | table["raw_id"].isin(labelled)
     on_node: dict[str | None, list[int]] = {}
@@ -55,8 +55,7 @@ def tenancies(
     for row, (nodes, devices, size) in zip(
         rows, table[["nodes", "devices", "gpus"]].to_numpy()[rows], strict=True
     ):
-        seen = [find[key] for key in map(node_key, nodes) if key in find]
-        seen = seen if nodes and None not in on_node else [*on_node]
+        seen = [*filter(None, map(find, nodes))] if nodes and None not in on_node else [*on_node]
         there = [at for node in seen for at in on_node[node]]
         if devices:
             claims += [(at, row, True) for at in there if gpus[at][1] in devices]
@@ -78,22 +77,16 @@ def tenancies(
     return _handed_over(held[~unsure]), notes
 
 
-def node_key(name: str) -> str:
-    """Exporters add a domain or a port to the name that the scheduler uses."""
-    host = re.sub(r":\d+$", "", name.lower())
-    return host if re.fullmatch(r"[\d.]+", host) else host.partition(".")[0]
-
-
-def node_finder(nodes: Collection[str | None]) -> dict[str, str | None]:
-    """The log's nodes by their `node_key`."""
-    found: dict[str, str | None] = {}
+def node_finder(nodes: Collection[str | None]) -> Callable[[object], str | None]:
+    """What gives the log's name for a node of the scheduler's, if it has one."""
+    found: dict[str, str] = {}
     for node in filter(None, nodes):
-        if (other := found.setdefault(node_key(node), node)) != node:
+        if (other := found.setdefault(short_host(node), node)) != node:
             raise TelemetryError(
                 f"The nodes {other!r} and {node!r} have the same short name, so the jobs cannot "
                 "be placed. Name each node as the scheduler does."
             )
-    return found
+    return lambda node: found.get(short_host(node)) if isinstance(node, str) else None
 
 
 def _overlapping(held: Tenancies) -> np.ndarray:

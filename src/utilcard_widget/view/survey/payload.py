@@ -80,15 +80,14 @@ def fleet_budget(swept: Swept) -> list[Payload]:
 
 
 def _actions(swept: Swept) -> list[Payload]:
-    suspects = swept.nodes["evidence"][swept.nodes["suspect"]]
-    evidence = " ".join(f"{node}: {words}" for node, words in suspects[:3].items())
+    evidence = " ".join(f"{node}: {swept.nodes['evidence'][node]}" for node in swept.suspects[:3])
     action = verdict.next_steps(swept)
     return [{"action": action, "saves": "", "evidence": evidence}] * bool(action)
 
 
 def _tiles(swept: Swept) -> list[Payload]:
     held, lost = swept.jobs["gpu_hours"].sum(), swept.jobs["lost_gpu_hours"].sum()
-    suspects = [*swept.nodes.index[swept.nodes["suspect"]]]
+    suspects = swept.suspects
 
     def amount(title: str, gpu_hours: float, remark: str) -> tuple[str, str, str]:
         if math.isnan(swept.price):

@@ -26,7 +26,7 @@ def picture(swept: Swept) -> Payload:
         cells[[row_of[node] for node in one.nodes if node in row_of], first[at] : last[at]] = at
     causes = jobs["cause"].where(jobs["lost_pct"] >= SOUND_PCT, COMPUTE).fillna(COMPUTE)
     codes, names = causes.factorize()
-    suspects = {*swept.nodes.index[swept.nodes["suspect"]]}
+    suspects = {*swept.suspects}
     named = [*sorted(suspects), *nodes[:: -(-len(nodes) // 32)]]
     return {
         "rows": rows,

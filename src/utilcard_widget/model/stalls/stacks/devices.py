@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ....core.arrays import Ints
+from ....core.hosts import short_host
 from ...grid.fleet import Fleet, identify
 
 _INDEX = re.compile(r"\D*(\d+)")
@@ -29,15 +30,11 @@ def _group(host: str, sampled: Fleet, fleet: Fleet) -> int:
     """By its name, with or without a domain. One host's stacks go with one host's log."""
     if host in fleet.groups:
         return fleet.groups.index(host)
-    alike = [n for n, group in enumerate(fleet.groups) if _short(group) == _short(host)]
+    alike = [n for n, group in enumerate(fleet.groups) if short_host(group) == short_host(host)]
     if len(alike) == 1:
         return alike[0]
     one_host = len(fleet.groups) <= 1 and fleet.names == fleet.devices  # Not a part of many.
     return 0 if one_host and len(sampled.groups) <= 1 else -1
-
-
-def _short(host: str) -> str:
-    return re.sub(r"(\.[a-z].*)?(:\d+)?$", "", host.lower())
 
 
 def _index(device: str) -> str:

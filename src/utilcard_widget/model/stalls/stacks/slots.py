@@ -79,20 +79,20 @@ def _lay_out(stacks: pd.DataFrame, grid: Grid, window_s: float) -> Slots | None:
     rows = np.flatnonzero((column >= 0) & (code >= 0) & (held.end_s > 0) & (start_s < window_s))
     if not len(rows):
         return None
-    lanes = pd.Series(rows).groupby(column[rows]).indices
-    columns = np.sort(np.array([*lanes]))
+    rows = rows[np.argsort(column[rows], kind="stable")]
+    firsts = np.flatnonzero(np.diff(column[rows], prepend=-1))
+    columns, lanes = column[rows[firsts]], np.split(rows, firsts[1:])
     first_s, last_s = max(start_s[rows].min(), 0), min(held.end_s[rows].max(), window_s)
     slot_s = FINEST_S * max(math.ceil((last_s - first_s) / FINEST_S * len(lanes) / MOST_CELLS), 1)
     middle_s = np.arange(first_s + slot_s / 2, last_s, slot_s)
     matrix = np.empty((len(middle_s), len(lanes)), np.int32, order="F")
-    for lane, at in enumerate(columns):
-        own = rows[lanes[at]]
+    for lane, own in enumerate(lanes):
         own = own[np.argsort(start_s[own], kind="stable")]
         matrix[:, lane] = np.append(code[own], UNSAMPLED)[held[own].holding(middle_s)]
     if not (matrix != UNSAMPLED).any():
         return None
     names = [fleet.names[at] for at in columns]
     rank = stacks["rank"].to_numpy(float) if "rank" in stacks else np.full(len(stacks), np.nan)
-    ranks = {float(highest(rank[rows[lanes[at]]])) for at in columns}
+    ranks = {float(highest(rank[own])) for own in lanes}
     one_job = len({rank for rank in ranks if rank >= 0}) == len(columns) > 1
     return Slots(first_s, slot_s, matrix, [*map(str, texts)], names, columns, one_job)

@@ -90,6 +90,4 @@ def _culprit(slots: Slots, late: Bools, first: int, stop: int) -> str | None:
 
 
 def _mostly_in(these: Intervals, others: Intervals) -> Bools:
-    cover = others[np.argsort(others.start_s)].union()
-    inside_s = cover.seconds_before(these.end_s) - cover.seconds_before(these.start_s)
-    return 2 * inside_s > these.length_s
+    return 2 * others.ordered().union().seconds_within(these) > these.length_s

@@ -1,6 +1,6 @@
 """What ran during a stall."""
 
-from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,6 @@ from ....core.intervals import Intervals
 from ....core.trace import Events, Kind, Rank
 from .evidence import Chain, Stint
 
-COLUMNS = ("name", "kind", "device", "calls", "seconds", "peers_s")
 MOST_OF_CULPRIT = 8
 MINOR_SHARE = 0.02
 """Of the culprit's largest difference from its peers."""
@@ -24,27 +23,38 @@ _KIND_TITLES = {
 }
 
 
-Row = tuple[str, str, str, int, float, float]
+class Row(NamedTuple):
+    """Of `selection.events`."""
+
+    name: str
+    kind: str
+    device: str
+    calls: int
+    seconds: float
+    peers_s: float = np.nan
+
+    @property
+    def extra_s(self) -> float:
+        return self.seconds - self.peers_s
 
 
 def events(ranks: list[Rank], stints: list[Stint], chain: Chain | None) -> pd.DataFrame:
     """What the culprit took longer over than its peers, and then what ran in these stints."""
     first = _against_peers(ranks, chain) if chain else []
-    rest = [row for row in _longest(ranks, stints) if row[:3] not in {row[:3] for row in first}]
-    return pd.DataFrame([*first, *rest], columns=COLUMNS)
+    shown = {row[:3] for row in first}
+    rest = [row for row in _longest(ranks, stints) if row[:3] not in shown]
+    return pd.DataFrame([*first, *rest], columns=Row._fields)
 
 
 def _against_peers(ranks: list[Rank], chain: Chain) -> list[Row]:
-    theirs_s = defaultdict(lambda: np.zeros(len(chain.peers)))  # type: ignore[var-annotated]
-    for at, peer in enumerate(chain.peers):
-        for name, kind, _, _, seconds, _ in _longest(ranks, [peer]):
-            theirs_s[name, kind][at] = seconds
+    peers = [{row[:2]: row.seconds for row in _longest(ranks, [peer])} for peer in chain.peers]
     rows = [
-        (*row[:5], float(np.median(theirs_s[row[:2]]))) for row in _longest(ranks, [chain.root])
+        row._replace(peers_s=float(np.median([peer.get(row[:2], 0) for peer in peers])))
+        for row in _longest(ranks, [chain.root])
     ]
-    rows.sort(key=lambda row: round(row[5] - row[4], 9))
-    least_s = max((MINOR_SHARE * (row[4] - row[5]) for row in rows), default=0)
-    return [row for row in rows if row[4] - row[5] > max(least_s, 0)][:MOST_OF_CULPRIT]
+    rows.sort(key=lambda row: -round(row.extra_s, 9))
+    least_s = MINOR_SHARE * max([0, *(row.extra_s for row in rows)])
+    return [row for row in rows if row.extra_s > least_s][:MOST_OF_CULPRIT]
 
 
 def _longest(ranks: list[Rank], stints: list[Stint]) -> list[Row]:
@@ -63,7 +73,7 @@ def _longest(ranks: list[Rank], stints: list[Stint]) -> list[Row]:
     for minus_s, _, _, name, kind, device, calls in sorted(found):
         if minus_s:
             title = _KIND_TITLES[Kind(kind)]
-            rows.setdefault((name, kind), (name, title, device, calls, -minus_s, np.nan))
+            rows.setdefault((name, kind), Row(name, title, device, calls, -minus_s))
     return [*rows.values()]
 
 
@@ -84,7 +94,7 @@ def _by_name(
     own = Intervals(
         events.start_s.clip(start_s, end_s) + lane_s, events.end_s.clip(start_s, end_s) + lane_s
     ).trimmed()
-    seconds = np.add.reduceat(own.end_s - own.start_s, first)
-    longest_s = np.maximum.reduceat(events.end_s - events.start_s, first)
+    seconds = np.add.reduceat(own.length_s, first)
+    longest_s = np.maximum.reduceat(events.length_s, first)
     columns = events.name[first], events.kind[first], calls, seconds, longest_s
     return list(zip(*(column.tolist() for column in columns), strict=True))

@@ -7,26 +7,24 @@ from ....core.trace import Kind, Rank
 
 
 def breakdown(rank: Rank, start_s: float, end_s: float) -> dict[str, float]:
-    limits_s = np.clip([start_s, end_s], *rank.span_s)
+    first_s, last_s = np.clip([start_s, end_s], *rank.span_s)
 
     def covered_s(time: Intervals) -> float:
-        return float(np.diff(time.seconds_before(limits_s))[0])
+        return float(time.clipped(first_s, last_s).length_s.sum())
 
     gpu, loader = rank.gpu, rank.host.of(Kind.LOADER).union()
     busy = gpu.union()
-    compute_s = covered_s(rank.compute)
+    gaps = busy.gaps().clipped(first_s, last_s)
+    compute_s, busy_s, idle_s = map(covered_s, (rank.compute, busy, gaps))
     kernels_s = covered_s(gpu[gpu.kind != Kind.COPY].union())
-    gaps = busy.gaps()
-    starved = loader.seconds_before(gaps.end_s.clip(*limits_s))
-    starved -= loader.seconds_before(gaps.start_s.clip(*limits_s))
     seconds = {
         "compute_s": compute_s,
         "comm_s": kernels_s - compute_s,
         "hidden_comm_s": covered_s(gpu.of(Kind.COMMUNICATION).union()) - (kernels_s - compute_s),
-        "copy_s": covered_s(busy) - kernels_s,
-        "gpu_idle_s": covered_s(gaps),
-        "edge_s": np.ptp(limits_s) - covered_s(busy) - covered_s(gaps),
-        "loader_s": starved.sum() if len(loader) else np.nan,
+        "copy_s": busy_s - kernels_s,
+        "gpu_idle_s": idle_s,
+        "edge_s": last_s - first_s - busy_s - idle_s,
+        "loader_s": loader.seconds_within(gaps).sum() if len(loader) else np.nan,
     }
     # Rounding to a picosecond turns the subtractions' residue into a plain 0.
     return {name: abs(round(value, 12)) for name, value in seconds.items()}

@@ -12,7 +12,7 @@ import numpy as np
 from ....core.arrays import Floats, Ints, ratio
 from ....core.intervals import Intervals
 from ....core.trace import Kind, Rank
-from .meetings import ON_HOST, Meetings, ordered
+from .meetings import ON_HOST, Meetings
 from .stages import stages
 
 
@@ -154,8 +154,8 @@ def _cuts(met: Meetings, stage: Ints) -> list[Ints]:
 
 class _Clocks:
     def __init__(self, rank: Rank, held: Intervals, unpaired: Intervals) -> None:
-        self._compute, self._held = rank.compute, ordered(held).union()
-        self._either = ordered(Intervals.stacked([held, unpaired])).union()
+        self._compute, self._held = rank.compute, held.ordered().union()
+        self._either = Intervals.stacked([held, unpaired]).ordered().union()
 
     def at(self, time_s: Floats) -> Floats:
         """Rows of compute, idle and unpaired seconds so far."""

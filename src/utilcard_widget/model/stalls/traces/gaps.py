@@ -59,8 +59,8 @@ class Causes:
         return self.code(text)
 
 
-@dataclass(frozen=True)
-class Stretches:
+@dataclass(frozen=True, eq=False)
+class Stretches(Intervals):
     """All of one GPU's span that is not compute.
 
     Attributes:
@@ -68,7 +68,6 @@ class Stretches:
         meeting: The meeting that the GPU was in, or `UNPAIRED`.
     """
 
-    time: Intervals
     cause: Ints
     stall: Ints
     meeting: Ints
@@ -111,7 +110,7 @@ def idle(rank: Rank) -> Intervals:
 def stretches(rank: Rank, causes: Causes, meeting_of: Ints | int, holds: Holds) -> Stretches:
     """Paint the span with each layer in turn; a later one covers an earlier one.
 
-    `meeting_of` has one for each communication kernel.
+    In a layer, what began first has the time. `meeting_of` has one for each communication kernel.
     """
     bubbles = Intervals(holds.start_s, holds.start_s + holds.bubble_s)
     gaps = idle(rank)
@@ -119,10 +118,10 @@ def stretches(rank: Rank, causes: Causes, meeting_of: Ints | int, holds: Holds) 
     waits = [causes.code(f"{operation} wait") for operation in rank.operation]
     layers = [
         *_idle_layers(rank, gaps, causes),
-        _Layer(_own(copies), _copy_causes(copies, rank.names, causes), whole=True),
-        _Layer(_own(talks), np.array(waits, int), True, meeting_of),
-        _Layer(_own(holds), holds.cause, True, holds.meeting),
-        _Layer(_own(bubbles), causes.code(PIPELINE_BUBBLE), True, holds.meeting),
+        _Layer(copies.trimmed(), _copy_causes(copies, rank.names, causes), whole=True),
+        _Layer(talks.trimmed(), np.array(waits, int), True, meeting_of),
+        _Layer(holds.trimmed(), holds.cause, True, holds.meeting),
+        _Layer(bubbles.trimmed(), causes.code(PIPELINE_BUBBLE), True, holds.meeting),
     ]
     times = [rank.compute, *(layer.time for layer in layers)]
     edges_s = np.concatenate([edges for time in times for edges in (time.start_s, time.end_s)])
@@ -140,7 +139,7 @@ def stretches(rank: Rank, causes: Causes, meeting_of: Ints | int, holds: Holds) 
         event[on] = events + index[on] if layer.whole else -1
         events += len(layer.time)
     stall = np.where(event >= 0, event, events + _runs(time, cause, gaps))
-    return Stretches(time, cause, stall, meeting)
+    return Stretches(time.start_s, time.end_s, cause, stall, meeting)
 
 
 def _runs(time: Intervals, cause: Ints, gaps: Intervals) -> Ints:
@@ -157,17 +156,17 @@ def _runs(time: Intervals, cause: Ints, gaps: Intervals) -> Ints:
 
 def _idle_layers(rank: Rank, gaps: Intervals, causes: Causes) -> Iterator[_Layer]:
     host, code = rank.host, causes.code
-    length_s = gaps.end_s - gaps.start_s
+    length_s = gaps.length_s
     short = length_s <= SHORT_GAP_S
     # A label that fits in a gap and fills most of it is its cause, however short.
     marks = host[(host.kind == Kind.LABEL) | (host.kind == Kind.CHECKPOINT)]
     home = gaps.holding(marks.start_s)
     fits = (home >= 0) & (marks.end_s <= np.append(gaps.end_s, 0)[home])
-    short[home[fits][2 * (marks.end_s - marks.start_s)[fits] > length_s[home[fits]]]] = False
+    short[home[fits][2 * marks.length_s[fits] > length_s[home[fits]]]] = False
     long = gaps[~short]
 
     calls = host[host.kind != Kind.OPERATOR]
-    during = calls[long.seconds_before(calls.end_s) > long.seconds_before(calls.start_s)].of
+    during = calls[long.seconds_within(calls) > 0].of
 
     yield _Layer(long, code(HOST_SIDE_STALL if len(host) else UNEXPLAINED_IDLE))
     yield _innermost(during(Kind.LABEL), rank.names, causes)
@@ -186,7 +185,7 @@ def _already_queued(rank: Rank, gaps: Intervals) -> Intervals:
     """Once the next work has been launched, what the host does cannot be the cause."""
     queued_s = np.append(rank.queued_s, np.nan)[np.searchsorted(rank.gpu.start_s, gaps.end_s)]
     waiting = Intervals(np.maximum(gaps.start_s, queued_s), gaps.end_s)
-    return waiting[waiting.end_s - waiting.start_s > SHORT_GAP_S]
+    return waiting[waiting.length_s > SHORT_GAP_S]
 
 
 def _innermost(labels: Events, names: list[str], causes: Causes) -> _Layer:
@@ -194,14 +193,9 @@ def _innermost(labels: Events, names: list[str], causes: Causes) -> _Layer:
     first, last = at.reshape(2, -1)
     codes = {name: causes.label(names[name]) for name in np.unique(labels.name).tolist()}
     cause = np.full(len(edges_s[1:]), -1)
-    for label in np.argsort(labels.start_s - labels.end_s, kind="stable").tolist():
+    for label in np.argsort(-labels.length_s, kind="stable").tolist():
         cause[first[label] : last[label]] = codes[labels.name[label]]
     return _Layer(Intervals(edges_s[:-1], edges_s[1:])[cause >= 0], cause[cause >= 0])
-
-
-def _own(events: Intervals) -> Intervals:
-    """Where events overlap, the one that began first has the time."""
-    return events.trimmed()
 
 
 def _copy_causes(copies: Events, names: list[str], causes: Causes) -> Ints:

@@ -41,8 +41,8 @@ def lost(sheets: Timesheets, waits: Waits | None) -> Lost:
         root = np.full(len(own), NONE, np.int32)
         if waits:
             waiting = (each.meeting != UNPAIRED) & (each.cause != bubble)
-            waiting &= each.time.start_s < waits.met.release_s[each.meeting]
+            waiting &= each.start_s < waits.met.release_s[each.meeting]
             root[waiting] = waits.roots.root[each.meeting[waiting]]
-        whose, time = np.full(len(own), index, np.int32), each.time
-        parts.append(Lost(time.start_s, time.end_s, whose, each.cause, each.meeting, root, event))
+        whose = np.full(len(own), index, np.int32)
+        parts.append(Lost(each.start_s, each.end_s, whose, each.cause, each.meeting, root, event))
     return Lost.stacked(parts)

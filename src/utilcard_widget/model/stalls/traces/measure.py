@@ -1,6 +1,6 @@
 """Stalls measured from a profiler trace."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from ....core.arrays import Floats, ratio
 from ....core.causes import UNEXPLAINED_IDLE
+from ....core.intervals import Intervals
 from ....core.trace import UNPAIRED, Kind, Rank, Trace
 from ....errors import TelemetryError
 from ...grid.grid import Grid
@@ -28,10 +29,6 @@ from .what_if import WhatIf
 MOST_PEERS = 15
 NOTABLE_SHARE = 0.02
 """Of unexplained idle time. Whole traces have next to none."""
-NO_LOADER = (
-    "The trace has no DataLoader annotations, so time lost to loading data is unknown. With "
-    "another loader, put a record_function or NVTX label around fetching each batch."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +44,7 @@ class Measured:
     blamed: Lost
     """Every wait that has a culprit, listed as a stall or not."""
     _what_ifs: dict[tuple[float, float], WhatIf] = field(default_factory=dict)
+    _devices: dict[tuple[float, float], pd.DataFrame] = field(default_factory=dict)
 
     def what_if(self, start_s: float, end_s: float) -> WhatIf | None:
         """Replays of this part of the window; None if the ranks do not pair up."""
@@ -120,15 +118,19 @@ class Measured:
 
     def devices(self, start_s: float, end_s: float) -> pd.DataFrame:
         """The device table's extra columns for this part of the window, a row per grid column."""
-        return pd.DataFrame([breakdown(rank, start_s, end_s) for rank in self.ranks])
+        if (start_s, end_s) not in self._devices:
+            rows = [breakdown(rank, start_s, end_s) for rank in self.ranks]
+            self._devices[start_s, end_s] = pd.DataFrame(rows)
+        return self._devices[start_s, end_s]
 
     def compute_pct(self, start_s: Floats, end_s: Floats) -> Floats:
         """Stretches × GPUs: exactly how much of it each computed for; NaN outside its span."""
 
         def shares(rank: Rank) -> Floats:
-            since_s, until_s = np.clip([start_s, end_s], *rank.span_s)
-            compute_s = rank.compute.seconds_before(until_s) - rank.compute.seconds_before(since_s)
-            return (100 * ratio(compute_s, until_s - since_s)).round(6).clip(0, 100)
+            own = Intervals(start_s, end_s).clipped(*rank.span_s)
+            return (
+                (100 * ratio(rank.compute.seconds_within(own), own.length_s)).round(6).clip(0, 100)
+            )
 
         return np.column_stack([shares(rank) for rank in self.ranks])
 
@@ -150,29 +152,36 @@ def measure(trace: Trace, grid: Grid) -> Measured:
     sheets = Timesheets(ranks, found, causes)
     every = lost(sheets, between)
     stalls = measured_stalls(every, sheets, between, window_s)
-    notes = []
-    unexplained_s = every.length_s[every.cause == causes.code(UNEXPLAINED_IDLE)].sum()
-    if (share := unexplained_s / (window_s * len(ranks))) > NOTABLE_SHARE:
-        notes.append(
-            f"For {share:.0%} of the time the trace shows no reason for the GPU to be idle. If it "
-            "lacks some kernels, that time is a tracing artefact."
-        )
-    if between and not between.replayable:
-        notes.append(
-            "Most of the time in communication is in kernels that do not pair up across the ranks, "
-            "such as sends that state no peer. No one is blamed for it, and there is no replay."
-        )
     first_s, last_s = np.array([rank.span_s for rank in ranks]).T
     outside = Silences(
         np.concatenate([np.zeros(len(ranks)), last_s]),
         np.concatenate([first_s, np.full(len(ranks), window_s)]),
         np.tile(np.arange(len(ranks)), 2),
     )
-    if len(ranks) > 1 and (last_s - first_s).mean() < 0.99 * window_s:
-        notes.append("No data is the time before each rank's trace begins and after it ends.")
+    notes = tuple(_notes(sheets, every, between, window_s))
+    return Measured(ranks, stalls, outside, notes, sheets, between, every[every.root != NONE])
+
+
+def _notes(
+    sheets: Timesheets, every: Lost, between: Waits | None, window_s: float
+) -> Iterator[str]:
+    ranks = sheets.ranks
+    unexplained_s = every.length_s[every.cause == sheets.causes.code(UNEXPLAINED_IDLE)].sum()
+    if (share := unexplained_s / (window_s * len(ranks))) > NOTABLE_SHARE:
+        yield (
+            f"For {share:.0%} of the time the trace shows no reason for the GPU to be idle. If it "
+            "lacks some kernels, that time is a tracing artefact."
+        )
+    if between and not between.replayable:
+        yield (
+            "Most of the time in communication is in kernels that do not pair up across the ranks, "
+            "such as sends that state no peer. No one is blamed for it, and there is no replay."
+        )
+    if np.diff([rank.span_s for rank in ranks]).mean() < 0.99 * window_s:
+        yield "No data is the time before each rank's trace begins and after it ends."
     kinds = [rank.host.kind for rank in ranks]
     if any(Kind.OPERATOR in kind for kind in kinds) and not any(Kind.LOADER in k for k in kinds):
-        notes.append(NO_LOADER)
-    return Measured(
-        ranks, stalls, outside, tuple(notes), sheets, between, every[every.root != NONE]
-    )
+        yield (
+            "The trace has no DataLoader annotations, so time lost to loading data is unknown. "
+            "With another loader, put a record_function or NVTX label around fetching each batch."
+        )

@@ -170,13 +170,9 @@ def meetings(ranks: list[Rank], absent: Ints) -> Meetings:
         meeting=np.argsort(order)[seats.meeting],
         held_s=np.where(stays, seats.held_s, seats.freed_s),
     )
-    unpaired = [ordered(own[own.meeting == UNPAIRED].held).union() for own in every]
+    unpaired = [own[own.meeting == UNPAIRED].held.ordered().union() for own in every]
     seats = seats[np.lexsort((seats.start_s, seats.meeting))]
     return Meetings(seats, absent[order], operation[order], unpaired)
-
-
-def ordered(time: Intervals) -> Intervals:
-    return time[np.argsort(time.start_s, kind="stable")]
 
 
 def _seats(rank: Rank, index: int) -> Seats:

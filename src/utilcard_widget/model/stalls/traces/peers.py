@@ -37,13 +37,10 @@ class Timesheets:
         """By cause, without its meetings; then on compute, and before its trace began."""
         index, start_s, end_s = stint
         rank, lost = self.ranks[index], self.stretches[index]
-        rows = np.arange(
-            np.searchsorted(lost.time.end_s, start_s), np.searchsorted(lost.time.start_s, end_s)
-        )
-        rows = rows[lost.meeting[rows] == UNPAIRED]
-        within_s = lost.time[rows].clipped(start_s, end_s).length_s
+        rows = np.arange(lost.end_s.searchsorted(start_s), lost.start_s.searchsorted(end_s))
+        own = lost[rows[lost.meeting[rows] == UNPAIRED]].clipped(start_s, end_s)
         return np.append(
-            np.bincount(lost.cause[rows], within_s, len(self.causes.codes)),
+            np.bincount(own.cause, own.length_s, len(self.causes.codes)),
             [
                 np.ptp(rank.compute.seconds_before(np.array([start_s, end_s]))),
                 np.clip(rank.span_s[0], start_s, end_s) - start_s,

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....core.arrays import Bools, Floats, Ints
-from .meetings import ON_HOST, Meetings, ordered
+from .meetings import ON_HOST, Meetings
 from .paces import all_equal
 from .replay import NONE, Replay
 
@@ -81,7 +81,7 @@ def roots(replay: Replay) -> Roots:
             if (theirs := (root[seats.meeting[rows]] == root[meeting]) & (held_s > 0)).any():
                 via[meeting] = rows[theirs][held_s[theirs].argmax()]
                 via_times[meeting] = len(np.unique(seats.start_s[rows[theirs]]))
-                via_s[meeting] = ordered(seats.held[rows[theirs]]).union().length_s.sum()
+                via_s[meeting] = seats.held[rows[theirs]].ordered().union().length_s.sum()
         elif 2 * slower_s < waited_s and met.sends.any():
             root[meeting] = NONE
     return Roots(caused, root, via, via_times, via_s, since_s, inherent_s)

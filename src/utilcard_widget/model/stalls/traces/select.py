@@ -107,8 +107,7 @@ def _core(start_s: Floats, end_s: Floats) -> Bools:
     A collective hidden behind compute shows through each gap between kernels. Those slivers stay
     in the budget, but must not make the stall look as long as the whole collective.
     """
-    order = np.argsort(start_s)
-    lost = Intervals(start_s[order], end_s[order]).union()
+    lost = Intervals(start_s, end_s).ordered().union()
     opening = 2 * lost.seconds_before(lost.start_s) - lost.start_s
     closing = 2 * lost.seconds_before(lost.end_s) - lost.end_s
     last = np.argmax(closing - np.minimum.accumulate(opening))

@@ -32,9 +32,7 @@ def unseen_waits(ranks: list[Rank]) -> tuple[Intervals, Ints, Ints]:
         following = rank.gpu.name[np.searchsorted(rank.gpu.start_s, gaps.end_s)].tolist()
         quiet = gaps.length_s >= LONG_S
         if quiet.any():
-            busy = _host_work(rank)
-            busy_s = busy.seconds_before(gaps.end_s) - busy.seconds_before(gaps.start_s)
-            quiet &= busy_s < gaps.length_s / 2
+            quiet &= _host_work(rank).seconds_within(gaps) < gaps.length_s / 2
         rows = zip(following, gaps.start_s.tolist(), gaps.end_s.tolist(), quiet, strict=True)
         for name, start_s, end_s, suspect in rows:
             pauses[rank.names[name]].append((start_s, end_s, index))
