@@ -129,6 +129,7 @@ def test_a_daemon_in_syslog_is_not_the_job(tmp_path):
         (["run.sh: line 2: 47 Segmentation fault  (core dumped) python t.py"], ": segm", "Fix"),
         ([*TRACEBACK, "Exception: no such shard"], " with Exception", "Fix"),
         ([*TRACEBACK, "StopIteration"], " with StopIteration", "Fix"),
+        ([*TRACEBACK, "omegaconf.errors.MissingMandatoryValue: lr"], " with an exception", "Fix"),
     ],
 )
 def test_a_crash_that_no_launcher_reports(tmp_path, end, text, action):
@@ -182,3 +183,20 @@ def test_a_job_that_steps_on_after_a_fault_has_not_failed(tmp_path):
     frame, lines = samples([(100, 140)], seconds=300), [*steps(1, 100), *steps(100, 260, 140)]
     report = analyze(write(tmp_path, frame, train=lines, dmesg=[xid(98, 119)]))
     assert report.verdict.endswith("and a fault held the job up on gpu 3.")
+
+
+def test_ranks_whose_output_is_buffered_and_undated_have_not_restarted(tmp_path):
+    chunks = [range(first, first + 50) for first in range(1, 200, 50) for _ in range(2)]
+    lines = [f"iter {n}: loss 2, time 2000ms" for chunk in chunks for n in chunk]
+    assert read(write(tmp_path, train=lines)).steps["step"].tolist() == [*range(1, 201)]
+
+
+def test_a_scripts_stages_are_no_steps(tmp_path):
+    stages = [f"{at(n)} Step {n}/12 : RUN pip install" for n in range(1, 13)]
+    report = analyze(write(tmp_path, build=stages, train=steps(1, 99, 50)))
+    assert report.run.steps["step"].tolist() == [*range(1, 99)]
+
+
+def test_a_note_says_why_a_log_adds_no_steps(tmp_path):
+    notes = read(write(tmp_path, rank0=steps(1, 99), rank1=steps(1, 99))).notes
+    assert notes == ("rank1.log: It has the same steps as rank0.log.",)

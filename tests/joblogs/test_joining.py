@@ -102,6 +102,7 @@ def test_a_crashed_job_is_not_told_to_release_its_gpus(tmp_path, ending):
         ["Traceback (most recent call last):", "ConnectionError: wandb", *titan_steps([9], 4)],
         ["Traceback (most recent call last):", "ImportError: apex", *["evaluating"] * 200],
         ["Traceback (most recent call last):", "SignalException: Process 7 got signal: 15"],
+        ["Traceback (most recent call last):", "KeyboardInterrupt"],
         ["Exception ignored in: <x>", "Traceback (most recent call last):", "OSError: closed"],
         [
             "slurmstepd: error: *** JOB 7 ON node-1 CANCELLED AT 2026-03-02T09:00:09 ***",

@@ -375,3 +375,8 @@ def test_steps_that_give_way_to_marked_ones_leave_a_note(save, tmp_path):
     run = read(tmp_path)
     assert len(run.steps) == 3
     assert "The steps are the recording's, not those in train.log." in run.notes
+
+
+@pytest.mark.parametrize(("other", "title"), [("smi.txt", "smi"), ("smi.csv", "a/b and c")])
+def test_a_title_holds_no_more_of_a_path_than_it_needs(smi, save, other, title):
+    assert read([save(smi, "a/b/smi.csv"), save(smi, f"c/{other}")]).name == title

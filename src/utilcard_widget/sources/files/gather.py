@@ -150,7 +150,12 @@ def _title(paths: list[Path], named: Mapping[Path, bool]) -> str:
     """The folder that holds the files. One above files that were picked says nothing of them."""
     folders = {path.absolute().parent for path in paths}
     if len(folders) > 1 and all(map(named.get, paths)):
-        return listing([*dict.fromkeys(short_names(paths).values())])
+        # Folders are named only to tell files apart: a title goes into pages that are sent on.
+        apart = len({path.name for path in paths}) == len(paths)
+        names = (
+            (short_names([path])[path] for path in paths) if apart else short_names(paths).values()
+        )
+        return listing([*dict.fromkeys(names)])
     return Path(os.path.commonpath(folders)).name or count(len(paths), "log")
 
 

@@ -25,12 +25,14 @@ def node_names(paths: Iterable[Path]) -> dict[Path, str]:
 def short_names(paths: Sequence[Path]) -> dict[Path, str]:
     """The parts of each path that the others do not share, or its folder `node=NAME`."""
     parts = [(*p.absolute().parent.parts, _EXTENSIONS.sub("", p.name) or p.name) for p in paths]
+    shared = _alike([one[:-1] for one in parts])
+    parts = [one[shared:] for one in parts]
     depth = max(map(len, parts), default=0)
     padded = [("",) * (depth - len(one)) + one for one in parts]
     varying = [n for n in range(depth) if len({one[n] for one in padded}) > 1] or [-1]
     if len({one[-1] for one in padded}) == len(set(padded)):
         varying = [-1]
-    names = ("/".join(one[n] for n in varying) for one in padded)
+    names = ("/".join(filter(None, (one[n] for n in varying))) for one in padded)
     return {
         path: os.fsencode(partition(path) or name).decode(errors="replace")
         for path, name in zip(paths, names, strict=True)
@@ -78,7 +80,7 @@ def shared_and_own(names: Sequence[str]) -> tuple[str, list[str]]:
     return joined(shared), [joined(one[first : len(one) - last]) for one in words]
 
 
-def _alike(words: list[list[str]]) -> int:
+def _alike(words: Sequence[Sequence[str]]) -> int:
     places = (len({*place}) == 1 for place in zip(*words, strict=False))
     return len([*takewhile(bool, places)])
 

@@ -21,7 +21,9 @@ LAST_LINES = 100
 """A job that dies of an exception prints no more than this on its way out."""
 TRACEBACK_LINES = 400
 """An exception follows its `Traceback` within this. A deep one is 300 lines long."""
-_CRASHES = ("cuda", "signal", "exit", "task", "shell", "node", "exception")
+_CRASHES = ("cuda", "signal", "exit", "task", "shell", "node")
+_CAUGHT = ("traceback", "exception", "cuda")
+"""These are no crash if the job goes on."""
 _GPU_DRIVERS = ("nvidia", "amdgpu")
 _WRAPPERS = ("ChildFailedError", "CalledProcessError")
 """A launcher's own exceptions, which only say that a worker failed."""
@@ -105,16 +107,18 @@ def _of_one_failure(timed: list[tuple[Mark, float]], goes_on: bool) -> Iterator[
     found: dict[object, Fault] = {}
     crashes: list[tuple[Mark, float]] = []
     worker: dict[str, str] = {}  # The entry of torchrun's summary that these lines are in.
-    failed_s, root, traceback, ignored = np.nan, None, -np.inf, -np.inf
+    failed_s, root, ignored = np.nan, None, -np.inf
+    traceback: tuple[Mark, float] | None = None
     for mark, time_s in timed:
         rule, fields = mark.rule, {**mark.fields, **worker}
         time_s = failed_s if worker and rule != "failed_at" else time_s
         if rule == "cancelled":
+            traceback = None
             break
         if rule == "traceback":
-            traceback = -np.inf if mark.line - ignored <= 2 else mark.line
+            traceback = None if mark.line - ignored <= 2 else (mark, time_s)
         elif rule == "finished":  # It lived to say so, so it caught those exceptions.
-            crashes = [one for one in crashes if one[0].rule != "exception"]
+            crashes, traceback = [one for one in crashes if one[0].rule != "exception"], None
         elif rule == "ignored":
             ignored = mark.line
         elif rule == "root_cause":
@@ -133,11 +137,14 @@ def _of_one_failure(timed: list[tuple[Mark, float]], goes_on: bool) -> Iterator[
                 found[key] = _fault(mark, time_s, rule, _error_text(rule, fields), fields)
         elif rule == "nccl_timeout":
             found.setdefault(rule, _timeout(mark, time_s))
-        elif rule in _CRASHES and (rule != "exception" or mark.line - traceback < TRACEBACK_LINES):
+        elif rule in _CRASHES or (
+            rule == "exception" and traceback and mark.line - traceback[0].line < TRACEBACK_LINES
+        ):
             crashes.append((mark, time_s))
     yield from found.values()
-    # A job that goes on has caught its exception.
-    if any(mark.rule not in ("exception", "cuda") or not goes_on for mark, _ in crashes):
+    if traceback and not (crashes or found):  # An exception's class may have any name.
+        crashes = [traceback]
+    if any(mark.rule not in _CAUGHT or not goes_on for mark, _ in crashes):
         yield _crash(crashes, root, "nccl_timeout" in found)
 
 
@@ -176,6 +183,8 @@ def _crash(crashes: list[tuple[Mark, float]], root: Fault | None, timed_out: boo
 
 
 def _how(mark: Mark) -> str:
+    if mark.rule == "traceback":
+        return " with an exception"
     if mark.rule == "node":
         return ", because a node failed"
     if mark.rule == "exit":

@@ -51,7 +51,7 @@ IN_PASSING = (
 )
 OTHER_BAR = (
     r"(?i)(?:load|map|fetch|shard|valid|eval|test|sanity|generat|tokeniz|filter|writ|predict"
-    r"|captur|process|resolv)[^|\]]*%\||examples/s"
+    r"|captur|process|resolv|chunk|pack|convert|extract)[^|\]]*%\||examples/s"
 )
 EPOCH = r"(?i)(?:epoch(?:\(train\))?|\bep|\btrain:)['\" :=#\[]*(?P<amount>\d{1,6})"
 _AMOUNT = r"(?P<amount>\d{1,9}(?:\.\d{1,9})?)"
@@ -129,7 +129,7 @@ JOB = {
     "link": r"CUDA (?:error|failure):? '?uncorrectable NVLink error",
     "cuda": r"CUDA error: (?P<what>an illegal memory access|an illegal instruction"
     r"|device-side assert|unspecified launch failure|misaligned address)",
-    "traceback": r"Traceback \(most recent call last\)",
+    "traceback": r"Traceback \(most recent call last\)[^\w\\]*$",
     "ignored": r"Exception ignored|Exception in thread |--- Logging error ---",
     "finished": r"(?i:training (?:is |has )?(?:complete[d.!]|finished|done)|finished training)",
     "signal": r"Fatal Python error: (?P<what>Aborted|Segmentation fault|Bus error)",

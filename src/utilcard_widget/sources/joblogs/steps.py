@@ -14,6 +14,10 @@ ECHO_S = 5.0
 """Ranks print one step within this of each other, and no job restarts so quickly."""
 PACE_ROWS, PACE_SLACK = 50, 0.5
 """Over so many stretches, a rounded clock still gives a step's length to well within this share."""
+COPIED_SHARE = 0.4
+"""Of the lines. No job repeats so many steps with no word of a restart. Other ranks do."""
+MOST_STAGES = 20
+"""A count that names no loss and stays this low is a script's: `Step 2/7: download the data`."""
 ANCHOR_S = 5.0
 """A stopwatch is put on the wall clock only if the dated lines around it leave less play."""
 
@@ -34,6 +38,10 @@ def finished_steps(lines: pd.DataFrame, stamps_s: pd.Series, breaks: Ints) -> pd
     broken = np.diff(np.searchsorted(breaks, rows.index), prepend=0) > 0
     if STYLES[rows["style"].iloc[0]] in GENERIC:
         rows["step"] += earlier_steps(rows.assign(time_s=rows["wall_s"], broken=broken))
+    if clock != ["wall_s"] and not _rises(rows["step"]):
+        copies = rows.assign(attempt=broken.cumsum()).duplicated(["attempt", "step"]).to_numpy()
+        if copies.mean() > COPIED_SHARE:
+            rows, broken = rows[~copies].copy(), broken[~copies]
     stated = ["step_s"] if _states_lengths(rows, clock) else []
     if not clock and stated:
         done = rows["step"].diff().clip(lower=0).fillna(1)
@@ -65,7 +73,8 @@ def _steps_among(rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows[rows["loss"]]
     else:
         timed = rows["wall_s"].notna() | rows["elapsed_s"].notna()
-        rows = rows[rows["loss"] | (timed & (style == "step"))]
+        counts_on = style == "step" and rows["step"].max() > MOST_STAGES
+        rows = rows[rows["loss"] | (timed & counts_on)]
     # A validation stands for a step only if it counts with the training, and fills a gap in it.
     trained = rows["step"].mask(rows["validation"])
     fills = ~(rows["step"] <= trained.ffill()) & ~(rows["step"] >= trained.bfill())

@@ -119,7 +119,7 @@ class _Clocks:
         if not self.own:
             return {} if np.isnan(seconds).all() else {name: dates_of(seconds, self.zoned)}
         stretch = self.rows["stretch"].to_numpy()
-        names = [self.name, *(f"{self.name}, run {n + 2}" for n in range(stretch[-1]))]
+        names = [self.name, *(f"{self.name} (run {n + 2})" for n in range(stretch[-1]))]
         return {"elapsed_s": seconds, "clock": np.array(names, object)[stretch[after.clip(0)]]}
 
 

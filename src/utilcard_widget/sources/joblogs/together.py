@@ -37,9 +37,12 @@ def together(runs: Mapping[Path, Run], options: ReadOptions) -> dict[Path, Run]:
     if len(stale) < sum(len(run.steps) > 0 for run in runs.values()):
         note = "Its steps were left out: none falls among the samples."
         for path in stale:
-            run = replace(kept[path], steps=pd.DataFrame(), notes=(*kept[path].notes, note))
-            kept[path] = compared[path] = run
+            kept[path] = compared[path] = _without_steps(kept[path], note)
     return _steps_once(kept, compared)
+
+
+def _without_steps(run: Run, why: str) -> Run:
+    return replace(run, steps=pd.DataFrame(), notes=(*run.notes, why))
 
 
 def _misses(steps: pd.DataFrame, clock: pd.Series, options: ReadOptions) -> bool:
@@ -99,9 +102,12 @@ def _steps_once(runs: dict[Path, Run], compared: dict[Path, Run]) -> dict[Path, 
             rivals |= {path, *during} if during else set()
             kept.append(path)
             continue
-        if twin is not None:
+        if twin is None:
+            note = f"Its steps were left out: {min(during).name} has far more at that time."
+        else:
+            note = f"It has the same steps as {twin.name}."
             runs[twin] = replace(runs[twin], steps=_flagged(runs[twin].steps, runs[path].steps))
-        runs[path] = replace(runs[path], steps=pd.DataFrame())
+        runs[path] = _without_steps(runs[path], note)
     apart = len({path.parent for path in rivals}) == len(rivals)
     for path in rivals:
         job = path.absolute().parent.name if apart else path.stem

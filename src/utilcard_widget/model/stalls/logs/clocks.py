@@ -10,7 +10,7 @@ from ....core.arrays import Bools, Floats
 from ....core.causes import AFTER_THE_JOB, NO_JOB, START_UP
 from ....core.intervals import Intervals
 from ....core.run import Run
-from ....core.wording import count, duration
+from ....core.wording import count, duration, listing
 from ...grid.grid import Grid
 from ..table import Stalls
 from .offset import Offset, best_offset
@@ -98,29 +98,32 @@ def _offset(steps: pd.DataFrame, clock: str, grid: Grid, stalls: Stalls) -> Offs
 def _offsets_s(
     steps: pd.DataFrame, grid: Grid, stalls: Stalls, notes: list[str]
 ) -> dict[str, float]:
-    found = {}
+    found, adrift = {}, {}
     for name, rows in steps.groupby("clock", sort=False) if "clock" in steps else ():
         if "offset_s" in rows and rows["offset_s"].notna().all():
             continue
-        first_s = rows["elapsed_s"].min()
-        whose = "The steps" if name == GIVEN else f"The steps in {name}"
-        if offset := _offset(rows, "elapsed_s", grid, stalls):
-            found[str(name)] = offset.seconds
-            after_s = first_s + offset.seconds
-            notes.append(
-                f"{whose} have no time of day. Their pauses meet the stalls in only "
-                f"one place, with the first step {duration(abs(after_s))} "
-                f"{'before' if after_s < 0 else 'after'} the first sample, give or take "
-                f"{duration(offset.within_s)}."
-            )
-        else:
-            notes.append(
-                f"{whose} have no time of day, and their pauses meet the stalls in no "
-                "one place, so they are not drawn. If the first ended N seconds after the first "
-                "sample, read the file with the GPU log, and pass offsets_s= (--offsets-s) its "
-                f"name and N − {first_s:,.0f}. Or have the job date its lines."
-            )
+        if not (offset := _offset(rows, "elapsed_s", grid, stalls)):
+            adrift[str(name)] = rows["elapsed_s"].min()
+            continue
+        found[str(name)], after_s = offset.seconds, rows["elapsed_s"].min() + offset.seconds
+        notes.append(
+            f"{_whose([str(name)])} have no time of day. Their pauses meet the stalls in only one "
+            f"place, with the first step {duration(abs(after_s))} "
+            f"{'before' if after_s < 0 else 'after'} the first sample, give or take "
+            f"{duration(offset.within_s)}."
+        )
+    if adrift:
+        notes.append(
+            f"{_whose([*adrift])} have no time of day, and their pauses do not show where they "
+            "belong, so they are not drawn. Have the job date its lines. Or read the file with the "
+            "GPU log, and pass offsets_s= (--offsets-s) its name and the seconds from the first "
+            f"sample to the first step, less {next(iter(adrift.values())):,.0f}."
+        )
     return found
+
+
+def _whose(clocks: list[str]) -> str:
+    return "The steps" if clocks == [GIVEN] else f"The steps in {listing(clocks)}"
 
 
 def _moved(table: pd.DataFrame, name: str, offsets_s: dict[str, float], grid: Grid) -> pd.DataFrame:

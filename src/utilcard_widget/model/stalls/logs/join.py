@@ -41,9 +41,8 @@ def _notes(faults: Faults, grid: Grid) -> list[str]:
         ((faults.end_s < 0) | (faults.end_s > (grid.duration_s or 0) + AFTER_S)).sum()
     ):
         notes.append(f"Outside the window, and so not shown: {count(outside, 'incident')}.")
-    if untimed := int(np.isnan(faults.end_s).sum()):
-        notes.append(
-            f"The time of {count(untimed, 'incident')} is unknown, and may be before this run. "
-            "`dmesg -T` and `journalctl -k` date the kernel's."
-        )
+    if len(untimed := faults.kind[np.isnan(faults.end_s)]):
+        hint = " `dmesg -T` and `journalctl -k` date the kernel's." * ("xid" in untimed)
+        what = count(len(untimed), "incident")
+        notes.append(f"The time of {what} is unknown, and may be before this run.{hint}")
     return notes
