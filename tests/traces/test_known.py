@@ -128,3 +128,9 @@ def test_ranks_that_do_not_pair_up_have_no_slowdown(shared):
 def test_a_trace_of_mostly_compute_lists_its_kernels(shared):
     findings = analyze(shared / "traces" / "h100-qwen").findings.set_index("kind")
     assert "pytorch_flash::flash_fwd_kernel (8%)" in findings["sentence"]["kernels"]
+
+
+def test_a_pipelines_bubbles_leave_room_for_the_waits_on_its_slow_stage(shared):
+    stalls = analyze(shared / "runs" / "pipeline-slow-stage").stalls
+    assert stalls["culprit"].isin(["rank 6", "rank 7"]).sum() >= 20
+    assert (stalls["cause"] == "Pipeline bubble").any()

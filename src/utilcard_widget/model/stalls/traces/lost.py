@@ -18,8 +18,8 @@ from .waits import Waits
 class Lost(Intervals):
     """`root` is the rank to blame, or `NONE`.
 
-    A meeting's stretches share an `event`, and so do its pipeline bubble's, and those of any other
-    stall. Each event could be listed as a stall.
+    Stretches with one `event` could be listed as one stall. Meeting `n` is event `2n`, its
+    pipeline bubble is `2n + 1`, and all other stalls follow.
     """
 
     rank: Ints

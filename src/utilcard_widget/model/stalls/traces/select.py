@@ -31,6 +31,8 @@ from .waits import Waits
 MOST_COLLECTIVES = 60
 MOST_OTHERS = 40
 """A hundred bubbles fill the card's width."""
+MOST_OF_PIPELINE = 20
+"""Of the collectives. A pipeline's own bubbles would crowd out the waits that have a culprit."""
 FEWEST = 5
 """The routine gaps between launches get bubbles only to make up this many."""
 VISIBLE_SHARE = 0.0025
@@ -96,7 +98,9 @@ def _choose(lost_s: Floats, routine: Bools, collectives: int, visible_s: float) 
     paired = np.arange(len(lost_s)) < collectives
     visible = lost_s >= visible_s
     routine = routine & (lost_s <= SHORT_GAP_S)
-    chosen = _largest(lost_s, paired & (lost_s > 0), MOST_COLLECTIVES)
+    inherent = np.arange(len(lost_s)) % 2 == 1
+    chosen = _largest(lost_s, paired & inherent & (lost_s > 0), MOST_OF_PIPELINE)
+    chosen += _largest(lost_s, paired & ~inherent & (lost_s > 0), MOST_COLLECTIVES - len(chosen))
     chosen += _largest(lost_s, ~paired & visible & ~routine, MOST_OTHERS)
     return chosen + _largest(lost_s, visible & routine, max(0, FEWEST - len(chosen)))
 
