@@ -1,4 +1,4 @@
-"""The rows of a recording, as docs/recording.md defines them, and how they reach the file.
+"""The rows of a recording, as docs/recording-format.md defines them, and how they reach the file.
 
 The probe imports this, so it must run on Python 3.7.
 """

@@ -1,4 +1,4 @@
-"""One process's stacks and steps, as the few short rows that docs/recording.md defines."""
+"""One process's stacks and steps, as the few short rows of docs/recording-format.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""UtilCard's own recordings. docs/recording.md defines the format; version 1 must always open."""
+"""UtilCard's own recordings, as in docs/recording-format.md. Version 1 must always open."""
 
 import re
 from collections.abc import Iterable, Sequence
