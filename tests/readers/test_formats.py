@@ -354,3 +354,26 @@ def test_a_saved_prometheus_error_is_passed_on(save):
         read(
             save('{"status":"error","errorType":"bad_data","error":"exceeded maximum resolution"}')
         )
+
+
+def test_a_printed_line_may_hold_every_gpu(polls, save, agrees):
+    def line(at, rows):
+        said = (f"GPU{gpu}: util={util}% mem={mib}MiB" for gpu, util, mib, _ in rows)
+        return f"[{at:%F %T}] {' | '.join(said)}\n"
+
+    agrees(save("".join(line(*poll) for poll in polls)))
+
+
+@pytest.mark.parametrize(
+    ("label", "by", "names"),
+    [("{}: ", "device", ["rank 0", "rank 1"]), ("n{}: ", "group", ["n0", "n1"])],
+)
+def test_boxes_from_srun_or_pdsh_keep_their_writers_apart(polls, save, label, by, names):
+    lines = (
+        label.format(writer) + line + "\n"
+        for at, _ in polls
+        for pair in zip(*(boxed_new(at, [(0, util, 999, 300)]) for util in (90, 40)), strict=True)
+        for writer, line in enumerate(pair)
+    )
+    devices = analyze(save("".join(lines))).devices.set_index(by)
+    assert devices["mean_occupancy_pct"].to_dict() == dict(zip(names, [90, 40], strict=True))

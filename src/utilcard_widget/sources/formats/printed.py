@@ -29,11 +29,17 @@ def _name(label: str) -> str | None:
     return name if found or "cpu" in name.lower() else None  # What follows `cpu` may be the host's.
 
 
-def _readings(line: str) -> dict[str, str]:
-    gpu = _GPU.search(line := line[:LONGEST_LINE])
-    pairs = _PAIR.findall(line[gpu.end() :] if gpu else line)
-    found = {name: value for label, value in pairs if (name := _name(label))}
-    return {"gpu": gpu[1]} | found if gpu else found
+def _samples(line: str) -> list[dict[str, str]]:
+    """The readings of each GPU in the line: `GPU 0: util=86% | GPU 1: util=90%` has two."""
+    before, *named = _GPU.split(line[:LONGEST_LINE])
+    each: dict[str, dict[str, str]] = {}
+    for gpu, text in zip(named[::2], named[1::2], strict=True):
+        each.setdefault(gpu, {"gpu": gpu}).update(_readings(text))
+    return [found for found in each.values() or [_readings(before)] if _is_sample(tuple(found))]
+
+
+def _readings(text: str) -> dict[str, str]:
+    return {name: value for label, value in _PAIR.findall(text) if (name := _name(label))}
 
 
 @lru_cache(maxsize=1024)
@@ -50,20 +56,20 @@ class Labelled(Parser):
         """A table's header outranks a title above it that quotes a reading."""
         found = False
         for line in [] if options.names else head.split("\n", TITLE_LINES)[:TITLE_LINES]:
-            if _is_sample(tuple(_readings(line))):
+            if _samples(line):
                 found = True
             elif is_header(split(line, layout([line])[0]), options):
                 return False
         return found
 
     def take(self, line: str) -> bool:
-        readings = _readings(line)
-        if not _is_sample(tuple(readings)):
+        if not (samples := _samples(line)):
             return False
         self.stamp = stamp[0] if (stamp := STAMP.search(line[:LONGEST_LINE])) else self.stamp
-        self.names += tuple(name for name in readings if name not in self.names)
-        self.add(self.names, [readings.get(name) for name in self.names])
+        for readings in samples:
+            self.names += tuple(name for name in readings if name not in self.names)
+            self.add(self.names, [readings.get(name) for name in self.names])
         return True
 
     def is_cut(self, line: str) -> bool:
-        return super().is_cut("".join([*_readings(line).values()][-1:]))
+        return super().is_cut("".join([*_readings(line[:LONGEST_LINE]).values()][-1:]))

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from pathlib import Path
 
 from ..normalise.samples import Options
 from .csv_table import is_gpu_table
@@ -31,12 +32,16 @@ _LINES = [re.compile(line) for line in (*_LAST_LINES, *_FIRST_LINES)]
 _HEADER = ("index", "name", "temperature", "power", "memory_used", "gpu_util_pct")
 _PREFIX = re.compile(r"^[^|+]{0,60}?[]:] (?=[|+]|\w{3} \w{3} )")
 """What a launcher puts before each line, as `srun --label` does."""
+_WRITER = re.compile(r"\[?(?:rank)?(?P<rank>\d+)\]?: |(?P<host>[a-z][\w.-]*): ")
+"""The task that srun names there, or the host that pdsh does."""
 LONGEST_LINE = 400
 
 
 class Boxed(Parser):
-    first: dict[str, str] | None = None
-    """What the line before holds, if it was a GPU's first."""
+    def __init__(self, path: Path, options: Options) -> None:
+        super().__init__(path, options)
+        self.firsts: dict[str, dict[str, str]] = {}
+        """What each writer's last line holds, if it was a GPU's first."""
 
     @staticmethod
     def matches(head: str, options: Options) -> bool:
@@ -47,14 +52,18 @@ class Boxed(Parser):
 
     def take(self, line: str) -> bool:
         line = line.strip()
-        line = line if line[0] in "|+" else _PREFIX.sub("", line)
-        first, self.first = self.first, None
+        writer = None
+        if line[0] not in "|+" and (prefix := _PREFIX.match(line)):
+            writer, line = _WRITER.fullmatch(prefix[0]), line[prefix.end() :]
+        first = self.firsts.pop(who := writer[0] if writer else "", {})
         if line.startswith(("+", "|-", "|=", "|     ")):  # Rules, and a GPU's third line.
             return True
         if "gpu_util_pct" in (fields := _fields(line[:LONGEST_LINE])):
-            self.add(_HEADER, [*map(((first or {}) | fields).get, _HEADER)])
+            row = dict.fromkeys(_HEADER) | first | fields
+            row |= {str(writer.lastgroup): writer[writer.lastindex or 0]} if writer else {}
+            self.add(tuple(row), [*row.values()])
             return True
-        self.first = fields or None
+        self.firsts[who] = fields
         return line[0] == "|" and not first
 
     def is_cut(self, line: str) -> bool:

@@ -15,7 +15,8 @@ from ..normalise.stack import stack
 from ..normalise.zones import Zone, on_samples_clock
 from ..readers import ReadOptions
 from ..recording import recorded_times
-from . import step_tables, tensorboard, text_logs
+from . import step_tables
+from .readers import KINDS
 from .together import together
 
 
@@ -47,12 +48,10 @@ def _read(files: dict[Path, bool], options: ReadOptions) -> dict[Path, Run]:
     for path, named in files.items():
         with naming(path):
             head = head_of(path)
-            tabular = step_tables.matches(path, head)
-            if tensorboard.matches(path, head):
-                runs[path] = tensorboard.read(path, options)
-            elif not tabular and text_logs.matches(path, head):
-                runs[path] = text_logs.read(path, options)
-        if path not in runs and (named or tabular):
+            kind = next((kind for kind in KINDS if kind.matches(path, head)), None)
+            if kind and kind is not step_tables:
+                runs[path] = kind.read(path, options)
+        if kind is step_tables or (named and not kind):
             runs[path] = step_tables.steps_in(step_tables.table_of(path), options)
     if not runs:
         raise TelemetryError("None of the files given as the steps tells of a step.")

@@ -90,20 +90,20 @@ class Lines:
         left = self
         for pattern in patterns:
             if (fits := left._fitting(pattern)).any():
-                yield pattern, left[fits := fits.take(left.shape)]
+                fits = fits.take(left.shape)
+                yield pattern, left[fits]
                 left = left[~fits]
 
     def numbers(self, pattern: str, **words: Mapping[bytes, float]) -> dict[str, Floats]:
-        """The groups of a pattern that fits every line, NaN where empty.
+        """The groups of a pattern that fits every line, as numbers. `words` gives those of words.
 
-        One that is empty in every line is left out. One that holds a word has its meanings in
-        `words`, in lower case.
+        A group is NaN where it is empty, and left out if it always is.
         """
         compiled, texts = re.compile(pattern.encode()), self.examples.to_pylist()
         spans = [match.regs for match in map(compiled.search, texts) if match]
-        found, starts = {}, self.bounds[self.at]
         flat = np.fromiter(chain.from_iterable(chain.from_iterable(spans)), int)
         places = self._in_block(flat.reshape(len(texts), compiled.groups + 1, 2))
+        found, starts = {}, self.bounds[self.at]
         for name, group in compiled.groupindex.items():
             if not np.diff(places[:, group]).any():
                 continue

@@ -16,14 +16,14 @@ from . import step_tables, tensorboard, text_logs
 from .together import dates_in, together
 
 _YEAR = re.compile(rb"20\d\d[-/]?[01]\d|brain.Event")
-_KINDS = (tensorboard, step_tables, text_logs)
+KINDS = (tensorboard, step_tables, text_logs)
 
 
 class JobLogs:
     """One reader for every kind, since a run's folder often holds the same steps in several."""
 
     def matches(self, path: Path, head: bytes) -> bool:
-        return any(kind.matches(path, head) for kind in _KINDS)
+        return any(kind.matches(path, head) for kind in KINDS)
 
     def read(self, paths: Sequence[Path], options: ReadOptions) -> dict[Path, Run]:
         runs: dict[Path, Run] = {}
@@ -47,7 +47,7 @@ class JobLogs:
 
 def _read(path: Path, options: ReadOptions) -> Run:
     head = head_of(path)
-    kind = next((kind for kind in _KINDS[:-1] if kind.matches(path, head)), text_logs)
+    kind = next((kind for kind in KINDS[:-1] if kind.matches(path, head)), text_logs)
     try:
         return kind.read(path, options)
     except NotALog:

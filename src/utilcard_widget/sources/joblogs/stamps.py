@@ -33,7 +33,7 @@ _FORMS = (
     rf"\b[IWEF](?P<month>[01]?\d)(?P<day>[0-3]\d) {_TIME}",
     rf"(?:^|\[)(?P<month>[01]\d)[-/](?P<day>[0-3]\d) {_TIME}",
     # A time that opens the line, or follows a date such as `26-03-02`, which may be in any order
-    rf"(?:^(?:\S*[\d\]]: ?|[A-Z]{{4,}}: ?)?\[?|\b\d\d[-/.]\d\d[-/.]\d\d ){_TIME}[\] ]",
+    rf"(?:^(?:[^ ]*[\d\]]: ?|[A-Z]{{4,}}: ?)?\[?|\b\d\d[-/.]\d\d[-/.]\d\d ){_TIME}[\] ]",
     r"^\[?(?P<unix>1\d{9}(?:\.\d{1,9})?)[\] :,]",
 )
 STAMP_CUE = r"(?:^|[^<\d])\d?\d:\d\d:\d\d(?:[^<]|$)|^\[?1\d{9}"
@@ -58,8 +58,9 @@ def _parts(lines: Lines, form: str) -> dict[str, Floats | bool | int]:
     said = lines.numbers(form, **_WORDS)
     if "unix" in said:
         return {"date": 1970_01_01, "day_s": said["unix"], "zone_s": 0}
-    hours = said["h"] % 12 + said["noon"] if "noon" in said else said["h"]
-    hours = np.where(np.isnan(hours), said["h"], hours) if "noon" in said else hours
+    hours = said["h"]
+    if "noon" in said:
+        hours = np.where(said["noon"] >= 0, hours % 12 + said["noon"], hours)
     day_s = hours * HOUR_S + said["m"] * 60 + said["s"] + np.fmax(said.get("fraction", 0), 0)
     year = np.fmax(said.get("year", 0), 0)
     year = year + 2000 * ((year > 0) & (year < 100))

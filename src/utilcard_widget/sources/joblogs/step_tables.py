@@ -69,11 +69,10 @@ def steps_in(frame: pd.DataFrame, options: ReadOptions) -> Run:
         return replace(no_samples(), steps=frame)
     frame = frame.loc[:, ~frame.columns.duplicated()]
     found = columns_for(STEPS, frame)
-    if not (own := "time" not in found):
-        found.pop("elapsed_s", None)
-    clock = found.get("time", found.get("elapsed_s"))
+    own = "time" not in found  # Then its clock is a stopwatch of its own.
+    clock = found.pop("time", found.pop("elapsed_s", None))
     if "step" in found and clock is not None:
-        frame = frame[[*found.values()]]  # The others may hold anything, such as a prompt.
+        frame = frame[[clock, *found.values()]]  # The others may hold anything, such as a prompt.
     notes: list[str] = []
     steps = steps_table(frame, first_date(options), notes).reset_index(drop=True)
     steps = steps.rename(columns={"elapsed_s": "time"})

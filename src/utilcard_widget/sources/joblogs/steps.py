@@ -38,10 +38,8 @@ def finished_steps(lines: pd.DataFrame, stamps_s: pd.Series, breaks: Ints) -> pd
     broken = np.diff(np.searchsorted(breaks, rows.index), prepend=0) > 0
     if STYLES[rows["style"].iloc[0]] in GENERIC:
         rows["step"] += earlier_steps(rows.assign(time_s=rows["wall_s"], broken=broken))
-    if clock != ["wall_s"] and not _rises(rows["step"]):
-        copies = rows.assign(attempt=broken.cumsum()).duplicated(["attempt", "step"]).to_numpy()
-        if copies.mean() > COPIED_SHARE:
-            rows, broken = rows[~copies].copy(), broken[~copies]
+    if clock != ["wall_s"] and (copies := _late_copies(rows["step"], broken)).any():
+        rows, broken = rows[~copies].copy(), broken[~copies]
     stated = ["step_s"] if _states_lengths(rows, clock) else []
     if not clock and stated:
         done = rows["step"].diff().clip(lower=0).fillna(1)
@@ -127,6 +125,14 @@ def _once_each(rows: pd.DataFrame, clock: list[str]) -> pd.DataFrame:
     behind = (step.shift() - step).between(0, stride_of(step.to_numpy())) & (step > step.min())
     rows = rows[~behind]
     return rows[rows["step"].diff() != 0].copy()
+
+
+def _late_copies(step: pd.Series, broken: Bools) -> Bools:
+    """With no time to tell them by, ranks whose output is buffered show as many small restarts."""
+    if ((step.diff() < 0) & (step > step.min())).sum() < 3:
+        return np.zeros(len(step), bool)
+    again = step.to_frame().assign(attempt=broken.cumsum()).duplicated().to_numpy()
+    return again & (again.mean() > COPIED_SHARE)
 
 
 def _without_strays(rows: pd.DataFrame, breaks: Ints) -> pd.DataFrame:

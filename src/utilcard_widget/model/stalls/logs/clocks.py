@@ -84,9 +84,8 @@ def _doubted(run: Run, grid: Grid, stalls: Stalls, notes: list[str]) -> Run:
 def _stalled(stalls: Stalls, chosen: Bools, share: float) -> Intervals:
     """Those of these stalls that hold up this share of the most GPUs that any stall does."""
     sizes = np.array([len(scope) for scope in stalls.scopes], int)[stalls.scope]
-    rows = np.flatnonzero(chosen & (sizes >= share * sizes.max(initial=0)))
-    rows = rows[np.argsort(stalls.start_s[rows])]
-    return Intervals(stalls.start_s[rows], stalls.end_s[rows]).union()
+    held = Intervals(stalls.start_s, stalls.end_s)[chosen & (sizes >= share * sizes.max(initial=0))]
+    return held.ordered().union()
 
 
 def _offset(steps: pd.DataFrame, clock: str, grid: Grid, stalls: Stalls) -> Offset | None:

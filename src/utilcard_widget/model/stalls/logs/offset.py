@@ -39,17 +39,13 @@ def best_offset(
     pauses, paused_s = paces[longest], paused_s[longest]
     first_s, last_s = paces.start_s[0], paces.end_s[-1]
 
-    def met_s(offsets_s: Floats, rows: slice) -> Floats:
-        before = stalled.seconds_before
-        spans = zip(pauses.start_s[rows], pauses.end_s[rows], paused_s[rows], strict=True)
-        each = (np.minimum(before(b + offsets_s) - before(a + offsets_s), s) for a, b, s in spans)
-        return sum(each, np.zeros(len(offsets_s)))
+    def within_s(start_s: float, end_s: float, offsets_s: Floats) -> Floats:
+        return stalled.seconds_within(Intervals(start_s + offsets_s, end_s + offsets_s))
 
     def score_s(offsets_s: Floats, rows: slice = slice(MOST_PAUSES)) -> Floats:
-        held_s = stalled.seconds_before(last_s + offsets_s) - stalled.seconds_before(
-            first_s + offsets_s
-        )
-        return 2 * met_s(offsets_s, rows) - held_s
+        spans = zip(pauses.start_s[rows], pauses.end_s[rows], paused_s[rows], strict=True)
+        met_s = sum(np.minimum(within_s(a, b, offsets_s), most_s) for a, b, most_s in spans)
+        return 2 * met_s - within_s(first_s, last_s, offsets_s)
 
     tried = stalled[np.argsort(-stalled.length_s)[:TRIED_STALLS]]
     theirs_s = np.concatenate([tried.start_s, tried.end_s, [0, window_s]])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ....core.arrays import Ints
+from ....core.hosts import short_host
 from ...grid.fleet import Fleet
 from ...grid.grid import Grid
 
@@ -21,12 +22,12 @@ def tied(incidents: pd.DataFrame, samples: pd.DataFrame, fleet: Fleet) -> pd.Dat
     """With the samples' names in place of the hosts, bus ids and UUIDs that a log gives."""
     if "file" not in incidents or not len(fleet):
         return incidents
-    hosts = {_host(name): name for name in fleet.groups}
+    hosts = {short_host(name): name for name in fleet.groups}
     gpus = _gpus_by_identity(samples) if any(cells(incidents, "bus")) else {}
 
     def tie(group: Label, device: Label, bus: Label, uuid: Label, file: Label) -> Place:
         if file and group not in fleet.groups:
-            group = hosts.get(_host(group), group) if group else _host_in(file, hosts)
+            group = hosts.get(short_host(group), group) if group else _host_in(file, hosts)
         # Like nodes have like bus ids.
         on_bus = [
             gpu for gpu in gpus.get(_bus(bus or ""), []) if not group or gpu[0] in (group, None)
@@ -95,12 +96,6 @@ def _bus(label: str) -> str:
     """The kernel writes `0000:9b:00`, and nvidia-smi `00000000:9B:00.0`."""
     match = _BUS.match(label.strip().lower())
     return f"{int(match[1] or '0', 16):04x}:{match[2]}" if match else ""
-
-
-def _host(name: str) -> str:
-    """Without its domain or port."""
-    name = name.lower().partition(":")[0]
-    return name if name.replace(".", "").isdigit() else name.partition(".")[0]
 
 
 def _host_in(file: str, hosts: dict[str, str]) -> str | None:
