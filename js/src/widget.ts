@@ -56,7 +56,8 @@ const OWN_KEYS = /^(Arrow.*|Home|End|Escape|Enter| )$/;
 function keepOwnKeys(element: HTMLElement) {
   const claim = ({ target, key, ctrlKey, metaKey, altKey, shiftKey }: KeyboardEvent) => {
     if (!(target instanceof Element && element.contains(target))) return;
-    const own = OWN_KEYS.test(key) && !(ctrlKey || metaKey || altKey || shiftKey);
+    const plain = !(ctrlKey || metaKey || altKey || shiftKey);
+    const own = plain && OWN_KEYS.test(key) && !target.matches(".utilcard");
     target.toggleAttribute("data-lm-suppress-shortcuts", own);
   };
   element.addEventListener("focusin", () => window.addEventListener("keydown", claim, true));

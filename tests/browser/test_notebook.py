@@ -161,3 +161,12 @@ def test_a_reopened_notebook_shows_a_saved_copy_where_the_widget_is_gone(noteboo
     expect(card.locator(".uc-inspector")).to_contain_text("Start-up")
     expect(notebook.page.get_by_text("model not found")).to_be_hidden()
     notebook.wait_until_idle()
+
+
+def test_the_focus_stays_in_the_card_when_the_button_that_had_it_goes(notebook):
+    card = notebook.card(REFERENCE)
+    drag(card, 0.3, 0.5, 0.7, 0.5)
+    card.get_by_role("button", name="Reset zoom").click()
+    expect(card).to_be_focused()
+    notebook.page.keyboard.press("Tab")
+    expect(card.get_by_role("button", name="Export HTML")).to_be_focused()

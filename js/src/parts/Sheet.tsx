@@ -1,4 +1,5 @@
 import { type ComponentChildren, Fragment } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Theme } from "../theme";
 
 interface Props {
@@ -14,8 +15,9 @@ interface Props {
 
 /** The paper that everything is drawn on, with its styles and its heading. */
 export function Sheet({ title, subtitle, badges, theme, state, actions, children }: Props) {
+  const sheet = useKeptFocus();
   return (
-    <div class="utilcard" data-theme={theme} data-state={state ?? "ready"}>
+    <div class="utilcard" ref={sheet} data-theme={theme} data-state={state ?? "ready"}>
       <style>{STYLES}</style>
       <div class="uc-sheet">
         <div class="uc-header">
@@ -44,4 +46,18 @@ export function Sheet({ title, subtitle, badges, theme, state, actions, children
       </div>
     </div>
   );
+}
+
+/** A button such as Reset zoom goes when pressed. The focus would then leave the notebook. */
+function useKeptFocus() {
+  const sheet = useRef<HTMLDivElement>(null);
+  const had = sheet.current?.matches(":focus-within");
+  useLayoutEffect(() => {
+    const element = sheet.current;
+    if (!had || !element || element.matches(":focus-within")) return;
+    element.tabIndex = -1;
+    element.focus({ preventScroll: true });
+    element.addEventListener("blur", () => element.removeAttribute("tabindex"), { once: true });
+  });
+  return sheet;
 }
