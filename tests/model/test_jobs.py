@@ -450,3 +450,11 @@ def test_the_budget_is_shown_in_the_verdicts_shares(tmp_path, capsys):
     ]
     assert main(["report", str(tmp_path / "two.csv")]) == 0
     assert re.search(r"Underfed +1 GPU-hour +50%", capsys.readouterr().out)
+
+
+def test_a_crash_is_not_charged_for_the_end_of_a_later_job():
+    after = steady("b", 5000, 5600, util=0, power=70, memory=0)
+    samples = log(steady("a", 0, 1000), steady("b", 4000, 5000), after)
+    crash = pd.DataFrame({"time": [995], "kind": "crash", "group": "a", "text": "Bang."})
+    advice = analyze(Run(samples, incidents=crash)).advice.set_index("action")["saves_s"]
+    assert advice["Release the GPUs as soon as the job ends."] == pytest.approx(600)

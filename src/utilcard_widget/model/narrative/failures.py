@@ -12,7 +12,7 @@ from ...core.intervals import Intervals
 from ..budget.account import Account
 from ..budget.incidents import faults_in
 from ..stalls.logs.clocks import seconds_in
-from ..stalls.logs.faults import LEAD_S, Faults, sharing, touched
+from ..stalls.logs.faults import LEAD_S, Faults, touched
 from ..stalls.logs.places import columns_at
 
 LINK_S = 90.0
@@ -136,8 +136,10 @@ def _stalls(account: Account, rows: Ints, at_s: float, resumes_s: float | None) 
     stalls, chosen = account.listed, set(rows.tolist())
     if resumes_s is not None:
         scope = np.concatenate([stalls.scopes[at] for at in stalls.scope[rows]]) if chosen else None
-        near = sharing(stalls, scope, len(account.grid.fleet)) & ~(stalls.end_s < at_s)
-        later = np.flatnonzero(near & (stalls.start_s < resumes_s))
+        until_s = resumes_s if resumes_s < np.inf else _job_ends_s(account, at_s, scope)
+        later = np.flatnonzero(~(stalls.end_s < at_s) & (stalls.start_s < until_s))
+        if scope is not None:
+            later = later[[np.isin(stalls.scopes[at], scope).any() for at in stalls.scope[later]]]
         # A line with no time of its own is given too early a one, or none.
         ends = (AFTER_THE_JOB,) if np.isnan(at_s) else (AFTER_THE_JOB, RESTART)
         chosen |= {*later[np.isin(stalls.cause[later], ends)][:1].tolist()}
@@ -147,3 +149,14 @@ def _stalls(account: Account, rows: Ints, at_s: float, resumes_s: float | None) 
                 chosen.add(row)
                 reach_s = max(reach_s, stalls.end_s[row])
     return np.array(sorted(row for row in chosen if stalls.cause[row] != NO_JOB), int)
+
+
+def _job_ends_s(account: Account, at_s: float, columns: Ints | None) -> float:
+    """A later job's stalls are no part of a crash from which this one never came back."""
+    held = account.holdings
+    if np.isnan(at_s) or not held.job.any():
+        return np.inf
+    own = held.start_s <= at_s
+    if columns is not None:
+        own &= np.isin(held.column, columns)
+    return float(held.end_s[own].max(initial=at_s))
