@@ -125,3 +125,16 @@ def test_a_starved_gpu_holds_its_job_though_the_log_has_no_memory():
     assert analyze(starved.query("time < 905")).capacity.occupied_pct == pytest.approx(100)
     ended = log(1000, 1, gpu_util=("time >= 600", 0)).drop(columns=["memory_gb", "power_w"])
     assert analyze(ended).capacity.occupied_pct == pytest.approx(60)
+
+
+@pytest.mark.parametrize(
+    ("lost_s", "first"), [(40, "Evaluate less often"), (4, "Check the cooling")]
+)
+def test_throttling_of_unknown_cost_outranks_only_a_small_loss(lost_s, first):
+    report = analyze(log(100, 1).assign(throttle=0x20), [stall(10, 10 + lost_s, "Evaluation")])
+    assert len(report.advice) == 2 and report.advice["action"][0].startswith(first)
+
+
+def test_the_verdict_says_which_stage_is_heavy(shared):
+    verdict = analyze(shared / "runs/pipeline-slow-stage").verdict
+    assert verdict.endswith("the last pipeline stage of 4 (rank 6 and rank 7) has too much work.")

@@ -65,7 +65,7 @@ def _table(head: Sequence[str], rows: Sequence[Sequence[object]], total: int = 0
 def _jobs(window: Window) -> str:
     if not window.has_several_jobs:
         return ""
-    rate = (window.workload and window.workload.usd_per_gpu_hour) or 0
+    rate = window.usd_per_gpu_hour
     rows = [
         (
             *(job.name, job.user, f"{job.gpus:,.4g}" if job.gpus % 1 else f"{job.gpus:,.0f}"),
@@ -144,7 +144,7 @@ def _culprits(window: Window) -> str:
         for name, stalls, lost_s in culprits
     ]
     text = _table(("Device or node", "Stalls", "Lost", "A fix saves"), rows, len(window.culprits))
-    if text and measured and (slowdown := measured.slowdown(*window.span_s)):
+    if text and (slowdown := window.slowdown):
         text += f"\n  It takes {slowdown:.2f} times as long as with equally fast ranks."
     return text
 

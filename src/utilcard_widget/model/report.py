@@ -66,6 +66,7 @@ class Report:
     outside_occupancy_pct: float | None = _figure("outside_occupancy_pct")
     peak_memory_gb: float | None = _figure("peak_memory_gb")
     headroom_gb: float | None = _figure("headroom_gb")
+    slowdown: float | None = _figure("slowdown")
     verdict: str = _figure("verdict")
     summary: str = _figure("summary")
     capacity: Capacity = _figure("capacity")
@@ -117,11 +118,6 @@ class Report:
     @property
     def notes(self) -> list[str]:
         return [*self._window.notes]
-
-    @property
-    def slowdown(self) -> float | None:
-        measured = self._window.measured
-        return measured.slowdown(*self._window.span_s) if measured else None
 
     @property
     def longest_stall(self) -> pd.Series | None:

@@ -82,6 +82,10 @@ class Account:
         return completed(self.settings.workload, self.run.facts)
 
     @property
+    def usd_per_gpu_hour(self) -> float | None:
+        return self.workload.usd_per_gpu_hour if self.workload else None
+
+    @property
     def duration_s(self) -> float | None:
         return self.grid.duration_s
 
@@ -241,6 +245,11 @@ class Account:
     @cached_property
     def progress(self) -> Progress | None:
         return progress(self.run, self.grid, self.stalls, self.ledger.unused, self.holdings)
+
+    @property
+    def slowdown(self) -> float | None:
+        """For a trace: its time over that of a replay with equally fast ranks."""
+        return self.measured.slowdown(*self.span_s) if self.measured else None
 
     @property
     def stepping(self) -> Account:

@@ -16,7 +16,7 @@ LEAST_USD = 0.10
 
 def usd(account: Account, seconds: float) -> float | None:
     """What `seconds` of the budget cost, on every GPU in the log."""
-    price = account.workload.usd_per_gpu_hour if account.workload else None
+    price = account.usd_per_gpu_hour
     return None if price is None else price * gpus(account) * seconds / HOUR_S
 
 
@@ -32,8 +32,8 @@ def price(account: Account, seconds: float) -> tuple[str, str, str] | None:
         return None
     if total >= LEAST_USD:
         return dollars(cost, total), dollars(total), ""
-    times = 3600 / account.base_s
-    hourly = usd(account, 3600) or 0
+    times = HOUR_S / account.base_s
+    hourly = usd(account, HOUR_S) or 0
     return dollars(cost * times, hourly), dollars(hourly), "/h"
 
 

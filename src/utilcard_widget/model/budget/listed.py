@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -55,6 +55,8 @@ class Listed(Stalls):
 
     def sentences(self, row: int) -> str | None:
         """One stall's evidence, in words."""
+        if not self.evidence[row]:  # Declared stalls come by the thousand, and have none.
+            return None
         began_s = self.began_s[row]
         return worded(self.evidence[row], lambda after_s: self.moment(max(began_s + after_s, 0)))
 
@@ -130,12 +132,13 @@ def stall_ids(stalls: Stalls, clock: Clock, names: list[str]) -> Texts:
         texts = np.datetime_as_string(instants, "us").tolist()
         stems = [text.rstrip("0").rstrip(".") for text in texts]
     else:
-        stems = [f"{origin + start:.6f}".rstrip("0").rstrip(".") + "s" for start in start_s]
-    seen: Counter[str] = Counter()
-    ids = []
+        stems = [
+            f"{origin + start:.6f}".rstrip("0").rstrip(".") + "s" for start in start_s.tolist()
+        ]
+    devices = [f" {names[scope[0]]}" if scope[0] else "" for scope in stalls.scopes]
+    ids, seen = [], dict[str, int]()
     for stem, scope in zip(stems, stalls.scope.tolist(), strict=True):
-        if first := stalls.scopes[scope][0]:
-            stem = f"{stem} {names[first]}"
-        seen[stem] += 1
-        ids.append(stem if seen[stem] == 1 else f"{stem} #{seen[stem]}")
+        name = stem + devices[scope]
+        nth = seen[name] = seen.get(name, 0) + 1
+        ids.append(name if nth == 1 else f"{name} #{nth}")
     return np.array(ids, object)

@@ -80,10 +80,9 @@ def _between_jobs(run: Run, rows: Some, period_s: float | None, labels_slip: boo
     if (empty := ~used & (busy_polls < lengths)).any():
         yield from _empty(rows.take(np.sort(order[empty[stretch]])), period_s)
     times = Intervals(time_s[first], time_s[np.roll(opens, -1)] + (period_s or 1) / 2)[used]
-    part = np.full(len(first), -1)
-    part[used] = _side_by_side(times, column[first][used])
-    for number in range(part.max() + 1):
-        positions = np.sort(order[ranges(first[part == number], lengths[part == number])])
+    first, lengths = first[used], lengths[used]
+    for own in _grouped(_side_by_side(times, column[first])) if len(first) else ():
+        positions = np.sort(order[ranges(first[own], lengths[own])])
         yield from _laid_out(run, rows.take(positions), None, period_s)
 
 

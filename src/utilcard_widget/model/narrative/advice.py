@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,8 @@ WORTHWHILE_SHARE = 0.001
 """Of the window. Less than this is not worth anyone's afternoon."""
 TRACE_SHARE = 0.01
 """A trace lasts a few steps, in which less is noise."""
+THROTTLING_SHARE = 0.1
+"""Throttling of unknown cost ranks as if it took this much. Any other such fault comes first."""
 NAMED_CULPRITS = 3
 HANG_TIMES = 2
 """A GPU that often idles, as a server does, hangs only if it idles this much longer than ever."""
@@ -44,22 +46,21 @@ def actions(
 ) -> list[Action]:
     """`worst_jobs` has, among several, the job that lost the most to each cause."""
     steps, left = account.progress, Unclaimed(account, findings, account.lost)
-    if not account.seconds:
-        return _ranked(action for rule in _WITHOUT_SAMPLES for action in rule(left))
-    left.discarded_s = discarded_s(account, steps)
-    found = [*(action for rule in _RULES for action in rule(left)), *_causes(left, worst_jobs)]
+    if account.seconds:
+        left.discarded_s = discarded_s(account, steps)
+    ranked: list[tuple[float, Action]] = []
+    for rule in _RULES if account.seconds else _WITHOUT_SAMPLES:
+        unknown_s = THROTTLING_SHARE * account.base_s if rule is hardware.actions else np.inf
+        ranked += [(np.nan_to_num(one.saves_s, nan=unknown_s), one) for one in rule(left)]
+    ranked += [(one.saves_s, one) for one in _causes(left, worst_jobs)]
     if steps and left.discarded_s:
-        found.append(_discarded(steps, left.discarded_s, account.grid))
-    return _ranked(row for row in found if not row.saves_s < _least_s(account))
+        ranked.append((left.discarded_s, _discarded(steps, left.discarded_s, account.grid)))
+    least_s = _least_s(account) if account.seconds else 0.0
+    return [one for worth_s, one in sorted(ranked, key=lambda each: -each[0]) if worth_s >= least_s]
 
 
 def _least_s(account: Account) -> float:
     return (TRACE_SHARE if account.measured else WORTHWHILE_SHARE) * account.base_s
-
-
-def _ranked(found: Iterable[Action]) -> list[Action]:
-    """A fault whose cost is unknown comes first."""
-    return sorted(found, key=lambda row: -np.nan_to_num(row.saves_s, nan=np.inf))
 
 
 def _hang(left: Unclaimed) -> Iterator[Action]:

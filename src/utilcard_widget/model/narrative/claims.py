@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ...core.arrays import Bools, Floats
 from ...core.wording import count, duration
@@ -63,7 +64,8 @@ class Unclaimed:
         stalls = self.stalls
         claimed_s = np.minimum(self.open_s, most_s)[rows]
         self.open_s[rows] -= claimed_s
-        for cause, seconds in zip(stalls.cause[rows], claimed_s.tolist(), strict=True):
+        code, causes = pd.factorize(stalls.cause[rows])
+        for cause, seconds in zip(causes, np.bincount(code, claimed_s).tolist(), strict=True):
             self.take(cause, seconds)
         worst = int(rows[(stalls.duration_s[rows] * claimed_s / stalls.charged_s[rows]).argmax()])
         at = stalls.moment(stalls.start_s[worst])

@@ -32,7 +32,7 @@ def of_several_jobs(
     account: Account, own: list[tuple[list[str], float, list[Finding]]]
 ) -> list[Finding]:
     """`own` has the costliest jobs' findings, each with the jobs' names and when they began."""
-    found = _repeat_culprits(account, [])
+    found = _repeat_culprits(account, [], in_gpu_hours=True)
     told = Counter(repeat_culprit=MOST_OF_A_KIND)
     for names, start_s, theirs in own:
         for finding in theirs:
@@ -44,10 +44,12 @@ def of_several_jobs(
     return found
 
 
-def _repeat_culprits(account: Account, found: list[Finding]) -> list[Finding]:
+def _repeat_culprits(
+    account: Account, found: list[Finding], in_gpu_hours: bool = False
+) -> list[Finding]:
     if any(finding.kind == "slow_worker" for finding in found):
         return []
-    hours = account.boards.sum() / 3600 if account.of_several_jobs else None
+    hours = account.boards.sum() / 3600 if in_gpu_hours else None
     repeated = [one for one in notable_culprits(account, found) if one.stalls > 1]
     return [
         Finding(

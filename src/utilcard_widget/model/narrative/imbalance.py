@@ -38,12 +38,9 @@ def findings(account: Account) -> list[Finding]:
         fix = f"fixing {'it' if len(slow) == 1 else 'them'}"
         found.append(finding("slow_worker", what, fix, slow, workers.gain_s))
     if heavy := what_if.slow_stage:
-        ranks, stages = [names[rank] for rank in heavy.ranks], what_if.replay.effort.stage.max() + 1
-        place = {0: "first", stages - 1: "last"}.get(heavy.stage)
-        stage = f"The {place} pipeline stage" if place else f"Pipeline stage {heavy.stage + 1}"
-        what = (
-            f"{stage} of {stages} ({listing(ranks)}) takes {heavy.extra:.0%} longer than the rest"
-        )
+        ranks = [names[rank] for rank in heavy.ranks]
+        stage = heavy_stage(account)
+        what = f"{stage[0].upper()}{stage[1:]} takes {heavy.extra:.0%} longer than the rest"
         found.append(finding("slow_stage", what, "balancing the stages", ranks, heavy.gain_s))
     late = measured.late_among_peers(*window)
     if what_if.uneven_s and len(late) > 1 and max(late) < ONE_RANK_SHARE * sum(late):
@@ -51,6 +48,17 @@ def findings(account: Account) -> list[Finding]:
         uneven = finding("uneven_work", what, "evening it out", [], what_if.uneven_s)
         found.append(uneven._replace(number=len(late)))
     return sorted(found, key=lambda one: -one.seconds)
+
+
+def heavy_stage(account: Account) -> str:
+    """Where a trace shows one: `the last pipeline stage of 4 (rank 6 and rank 7)`."""
+    measured = account.measured
+    what_if = measured.what_if(*account.span_s) if measured else None
+    assert measured and what_if and what_if.slow_stage
+    heavy, stages = what_if.slow_stage, what_if.replay.effort.stage.max() + 1
+    place = {0: "first", stages - 1: "last"}.get(heavy.stage)
+    stage = f"the {place} pipeline stage" if place else f"pipeline stage {heavy.stage + 1}"
+    return f"{stage} of {stages} ({listing([measured.ranks[at].device for at in heavy.ranks])})"
 
 
 def actions(left: Unclaimed) -> Iterator[Action]:

@@ -16,12 +16,8 @@ from ..grid.device_stats import FED_PCT
 from .blame import NOTABLE_SHARE, notable_culprits
 from .finding import Finding
 from .hardware import SYMPTOMS
+from .imbalance import heavy_stage
 
-UNEQUAL = {
-    "slow_worker": "{} is slower than its peers",
-    "slow_stage": "one pipeline stage has too much work",
-    "uneven_work": "the work is uneven from rank to rank",
-}
 ALIKE = 0.8
 """Culprits that cost nearly as much as the worst are named with it."""
 ALL_OF_IT = 0.95
@@ -91,8 +87,12 @@ def _behind(account: Account, findings: Sequence[Finding], cause: str, slow: lis
     """Who is to blame, for this cause or for less."""
     stalls, culprits = account.listed, notable_culprits(account, findings)
     for finding in findings:  # A trace's come with the largest gain first.
-        if finding.kind in UNEQUAL:
-            return f", and {UNEQUAL[finding.kind].format(finding.device or 'one worker')}"
+        if finding.kind == "slow_worker":
+            return f", and {finding.device} is slower than its peers"
+        if finding.kind == "slow_stage":
+            return f", and {heavy_stage(account)} has too much work"
+        if finding.kind == "uneven_work":
+            return ", and the work is uneven from rank to rank"
     logged = [one for one in findings if one.kind in ("failure", "slowdown")]
     rivals_s = [NOTABLE_SHARE * account.base_s, *(one.seconds for one in slow)]
     rivals_s += [one.seconds for one in culprits]

@@ -58,7 +58,7 @@ def _capacities(jobs: Sequence[Account]) -> list[Capacity]:
             found.append(capacity(own))
         except TelemetryError as refusal:
             refusals += [refusal] * bool(own.progress)
-            price = Workload(usd_per_gpu_hour=(own.workload or Workload()).usd_per_gpu_hour)
+            price = Workload(usd_per_gpu_hour=own.usd_per_gpu_hour)
             found.append(capacity(replace(own, settings=replace(own.settings, workload=price))))
     if refusals and len(refusals) == sum(bool(own.progress) for own in jobs):
         raise refusals[0]

@@ -14,26 +14,23 @@ from ...model.budget.gpu_seconds import gpus, job_size, share_in_use
 from ...model.budget.workload import Workload
 from ...model.training.capacity import Capacity, lacking_for_mfu
 from ...model.window import Window
+from ..export import Payload
+from .headline import Tile, as_tiles
 
 MOST_COST_ROWS = 12
 MOST_MARKS = 200
 UNLOGGED_SHARE = 0.05
 """With this much of the window computing outside the logged steps, MFU is visibly low."""
 
-Part = dict[str, Any]
 
-
-def capacity_payload(window: Window) -> Part | None:
+def capacity_payload(window: Window) -> Payload | None:
     if not window.seconds or window.workload is None:
         return None
     cascade = _cascade(window.capacity)
     return {
         "scope": _scope(window, window.workload),
         "cascade": cascade,
-        "tiles": [
-            {"title": title, "value": value, "remark": remark}
-            for title, value, remark in _figures(window, bool(cascade))
-        ],
+        "tiles": as_tiles(_figures(window, bool(cascade))),
         "costs": _costs(window),
         "hint": _hint(window),
     }
@@ -70,14 +67,14 @@ def _scope(window: Window, workload: Workload) -> str:
     return " · ".join(part for part in parts if isinstance(part, str))
 
 
-def _cascade(figures: Capacity) -> list[Part]:
+def _cascade(figures: Capacity) -> list[Payload]:
     """Each level as a share of peak capacity, with what it loses from the level above."""
     occupied, mfu, overall = figures.occupied_pct, figures.mfu_pct, figures.overall_pct
     if occupied is None or mfu is None or overall is None:
         return []
     model, stalled = occupied * mfu / 100, occupied * (figures.stalled_pct or 0) / 100
 
-    def level(label: str, pct: float, detail: str, *losses: tuple[str, str, float]) -> Part:
+    def level(label: str, pct: float, detail: str, *losses: tuple[str, str, float]) -> Payload:
         shown = [
             {"label": f"{name} {lost:.1f}%", "kind": kind, "pct": lost}
             for name, kind, lost in losses
@@ -115,7 +112,7 @@ def _discards(figures: Capacity) -> bool:
     return figures.accepted_pct is not None and round(figures.accepted_pct, 1) < 100
 
 
-def _figures(window: Window, cascaded: bool) -> Iterator[tuple[str, str, str]]:
+def _figures(window: Window, cascaded: bool) -> Iterator[Tile]:
     figures = window.capacity
     if figures.training_mfu_pct is not None:
         start, end = (
@@ -140,7 +137,7 @@ def _figures(window: Window, cascaded: bool) -> Iterator[tuple[str, str, str]]:
         yield "Energy", energy(figures.mwh), f"GPUs only{gaps}"
 
 
-def _costs(window: Window) -> Part | None:
+def _costs(window: Window) -> Payload | None:
     figures, table = window.capacity, costs(window).set_index("bucket")
     shown = [one.bucket for one in window.shown_buckets]
     table = table.assign(seconds=pd.Series(window.priced_s)).loc[shown]

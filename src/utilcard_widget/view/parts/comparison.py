@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -15,8 +16,9 @@ from ...core.wording import count, duration
 from ...errors import TelemetryError
 from ...model.json_values import plain
 from ...model.report import Report, window_of
-from ...model.training.comparison import Pace, Verdict, judge, percent
+from ...model.training.comparison import Verdict, judge, percent
 from ..export import Payload, export, fragment
+from .headline import Tile, as_tiles
 
 SHOWN_CAUSES = 12
 
@@ -54,7 +56,7 @@ class Comparison(Verdict):
             "verdict": _word(self),
             "passed": self.passed,
             "summary": self.summary,
-            "tiles": _tiles(self),
+            "tiles": as_tiles(_tiles(self)),
             "heading": heading,
             "head": head[1:],
             "gaps": [
@@ -138,18 +140,10 @@ def _word(verdict: Verdict) -> str:
     return {True: "Passed", False: "Failed", None: "No verdict"}[verdict.passed]
 
 
-def _tiles(verdict: Verdict) -> list[dict[str, str]]:
+def _tiles(verdict: Verdict) -> Iterator[Tile]:
     if verdict.ratio is None or verdict.run is None or verdict.reference is None:
-        return []
-
-    def step(label: str, pace: Pace) -> dict[str, str]:
-        detail = f"{count(round(pace.steps), 'step')} on {count(round(pace.gpus), 'GPU')}"
-        figure = duration(pace.step_s) if pace.steps else "None"
-        return {"title": label, "value": figure, "remark": detail}
-
-    ratio = {
-        "title": "Work per GPU-second",
-        "value": percent(verdict.ratio, verdict.threshold),
-        "remark": "of the reference's",
-    }
-    return [ratio, step("Run's step", verdict.run), step("Reference's step", verdict.reference)]
+        return
+    yield "Work per GPU-second", percent(verdict.ratio, verdict.threshold), "of the reference's"
+    for title, pace in ("Run's step", verdict.run), ("Reference's step", verdict.reference):
+        remark = f"{count(round(pace.steps), 'step')} on {count(round(pace.gpus), 'GPU')}"
+        yield title, duration(pace.step_s) if pace.steps else "None", remark

@@ -1,6 +1,6 @@
 """The top of the card: what was lost, the one thing to do, and a few figures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import pandas as pd
@@ -56,8 +56,11 @@ def badges(window: Window) -> list[str]:
 
 def tiles(window: Window) -> list[Payload]:
     """The first few that this run has."""
-    figures = () if window.empty else islice(_tiles(window), MOST_TILES)
-    return [dict(zip(("title", "value", "remark"), each, strict=True)) for each in figures]
+    return [] if window.empty else as_tiles(islice(_tiles(window), MOST_TILES))
+
+
+def as_tiles(figures: Iterable[Tile]) -> list[Payload]:
+    return [{"title": title, "value": value, "remark": remark} for title, value, remark in figures]
 
 
 def _tiles(window: Window) -> Iterator[Tile]:
@@ -90,8 +93,7 @@ def _losses(window: Window) -> Iterator[Tile]:
     if (silent_s := window.priced_s.get(NO_DATA, 0)) >= NOTABLE_NO_DATA * base_s:
         verb = "traced" if window.run.trace else "logged"
         yield NO_DATA, window.share(silent_s), f"{window.amount(silent_s)} not {verb}"
-    slowdown = window.measured.slowdown(*window.span_s) if window.measured else None
-    if slowdown and slowdown >= 1.01:
+    if (slowdown := window.slowdown) and slowdown >= 1.01:
         yield "Slowdown", f"{slowdown:.2f}×", "against equally fast ranks"
 
 

@@ -20,7 +20,7 @@ def has_jobs(window: Window) -> bool:
 def jobs(window: Window) -> Payload | None:
     if not window.has_several_jobs:
         return None
-    listed, price = window.jobs[:MOST_JOBS], window.workload and window.workload.usd_per_gpu_hour
+    listed, price = window.jobs[:MOST_JOBS], window.usd_per_gpu_hour
     lost_h = np.array([job.lost_gpu_hours for job in listed])
     digits = sum(int(lost_h[0] < most_h) for most_h in (100, 10, 0.1))
     priced = (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...core.wording import duration, share
+from ...core.wording import duration, position, share
 from ...model.budget.ledger import Bucket
 from ...model.tables import culprit_table, device_table, table_of
 from ...model.window import Window
@@ -20,6 +20,7 @@ TRACE_COLUMNS = {
     "gpu_idle_s": "Nothing running",
     "loader_s": "In the loader",
 }
+_SECONDS = np.array([f"{second:02}" for second in range(60)], object)
 
 
 def figures(
@@ -54,7 +55,15 @@ def counts(title: str, values: Any) -> Payload:
 
 
 def moments(title: str, values: Any, window: Window) -> Payload:
-    return figures(title, values, window.grid.moment)
+    """A card may word 24,000 of them, so where it can, each minute is worded once."""
+    window_s = window.duration_s or 0.0
+    if window_s < 60 or window.clock.is_dated(window_s):
+        return figures(title, values, window.grid.moment)
+    codes, distinct = pd.factorize(np.floor(np.asarray(values, float) + 0.5), sort=True)
+    minute, second = np.divmod(distinct.astype(int), 60)
+    at, minutes = pd.factorize(minute)
+    opening = np.array([position(60 * one, window_s).removesuffix("00") for one in minutes], object)
+    return _column(title, True, (opening[at] + _SECONDS[second]).tolist(), codes)
 
 
 def table(title: str, columns: Iterable[Payload]) -> Payload:
