@@ -1,4 +1,4 @@
-"""One device's dense peak TFLOP/s, by GPU and precision. docs/budgets.md lists the sources."""
+"""One device's dense peak TFLOP/s, by GPU and precision. docs/peaks.md lists the sources."""
 
 import re
 

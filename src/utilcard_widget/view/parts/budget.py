@@ -9,7 +9,7 @@ from ..colours import fill
 from ..export import Payload
 
 NEGLIGIBLE = 0.001
-"""Of the window. Less is left out of a long legend, and so is the Underfed that any run has."""
+"""Of the window. A long legend leaves out less than this, and any legend so little Underfed."""
 LONG_LEGEND = 7
 
 
