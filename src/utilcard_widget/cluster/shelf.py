@@ -50,6 +50,8 @@ class Shelf:
         keys, starts, stops = np.load(self.path.with_suffix(".npy"))
         series = keys.searchsorted(claims["key"][at]).clip(max=len(keys) - 1)
         here = keys[series] == claims["key"][at]
+        if not here.any():
+            return np.empty(0, STRETCH)
         at, series = at[here], series[here]
         time_s = np.asarray(np.memmap(self.path, self.kind, "r"))["time"]
         found = np.empty(len(at), STRETCH)

@@ -58,19 +58,16 @@ def spill(piece: Piece, folder: Path) -> list[Spilled]:
 
 def _sorted(samples: pd.DataFrame) -> tuple[pd.DataFrame, Samples]:
     coded = {name: distinct(samples[name]) for name in LABELS if name in samples}
-    order, firsts = _by_series([*coded.values()])
-    records = _records(samples).take(order)
-    time_s = records["time"]
-    if not np.isin(np.flatnonzero(time_s[1:] < time_s[:-1]) + 1, firsts).all():
-        records = records.take(
-            np.lexsort((time_s, firsts.searchsorted(range(len(order)), "right")))
-        )
+    number, unsorted = _series_of([*coded.values()]), _records(samples)
+    rows, order = np.bincount(number), np.argsort(number, kind="stable")
+    firsts, records = np.cumsum(rows) - rows, unsorted.take(order)
+    if not np.isin(np.flatnonzero(records["time"][1:] < records["time"][:-1]) + 1, firsts).all():
+        records = unsorted.take(np.lexsort((unsorted["time"], number)))
     series = pd.DataFrame(dict.fromkeys(LABELS, ""), range(len(firsts)), dtype=object)
     for name, (codes, values) in coded.items():
         texts = np.array([*values.tolist(), None], object)[codes[order[firsts]]]
         named = labels(pd.Series(texts, dtype=object)).astype(object)
         series[name] = named.where(named.notna(), "")
-    rows = np.diff(firsts, append=len(order))
     shares = records["board_share"][firsts] if "board_share" in samples else 1.0
     return series.assign(
         key=pd.util.hash_pandas_object(series, index=False).to_numpy().view(np.int64),
@@ -82,7 +79,7 @@ def _sorted(samples: pd.DataFrame) -> tuple[pd.DataFrame, Samples]:
 
 
 def _records(samples: pd.DataFrame) -> Samples:
-    """Whole rows are sorted in a third of the time that their columns take one by one."""
+    """Whole rows are sorted faster than their columns one by one."""
     names = [*samples.columns.intersection([*MEASUREMENTS])]
     records = np.empty(len(samples), [("time", float), *((name, np.float32) for name in names)])
     records["time"] = seconds_of(samples["time"])
@@ -91,8 +88,8 @@ def _records(samples: pd.DataFrame) -> Samples:
     return records
 
 
-def _by_series(coded: Sequence[tuple[Ints, pd.Index]]) -> tuple[Ints, Ints]:
-    """An order that keeps each series together, and where in it each begins."""
+def _series_of(coded: Sequence[tuple[Ints, pd.Index]]) -> Ints:
+    """A number for each row's set of labels."""
     series, bound = np.zeros(len(coded[0][0]), np.int64), 1
     for codes, values in coded:
         if bound * (len(values) + 1) > 2**62:
@@ -102,6 +99,4 @@ def _by_series(coded: Sequence[tuple[Ints, pd.Index]]) -> tuple[Ints, Ints]:
         series += codes
         bound *= len(values) + 1
     series, found = pd.factorize(series, size_hint=4096)  # By default, room for every row.
-    sizes = np.bincount(series)
-    narrow = series.astype(np.min_scalar_type(len(found)))  # numpy sorts 16 bits by radix.
-    return np.argsort(narrow, kind="stable"), np.cumsum(sizes) - sizes
+    return series.astype(np.min_scalar_type(len(found)))  # numpy sorts 16 bits by radix.

@@ -81,9 +81,14 @@ def _scratch_folder(scratch: str | os.PathLike[str] | None) -> Path:
 
 
 def _units(claims: pd.DataFrame) -> tuple[pd.Series, list[list[int]]]:
-    """Each claim's unit, and the units of each task. The largest come first, to finish together."""
+    """Each claim's unit, and the units of each task.
+
+    The largest jobs come first, so that the workers finish together. The rest go by time, so that
+    a task searches few shelves.
+    """
     labelled = claims["job"] != ""
-    rows = claims[labelled].groupby("job")["rows"].sum().sort_values(ascending=False, kind="stable")
+    jobs = claims[labelled].groupby("job").agg({"rows": "sum", "from_s": "min"})
+    rows = jobs["rows"].iloc[np.lexsort((jobs["from_s"], -(jobs["rows"] // PIECE_ROWS)))]
     unit = claims["job"].map(pd.Series(range(len(rows)), rows.index))
     batches = [*packed(enumerate(rows + JOB_ROWS), PIECE_ROWS)]
     free = claims[~labelled].groupby("group")["rows"].sum()

@@ -13,6 +13,12 @@ from ..sources.files.progress_bar import progress
 
 WORKER_BYTES = 1 << 30
 """What a worker may take: its interpreter, and a piece of the data in a few copies."""
+ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    # glibc then reuses large arrays' memory. Fresh pages can take as long as reading a piece.
+    "MALLOC_MMAP_THRESHOLD_": str(64 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
 
 Result = TypeVar("Result")
 
@@ -31,7 +37,7 @@ def pool(executor: Any, tasks: int) -> Iterator[Executor]:
             "Dask Client."
         )
     elif (size := min(tasks, cpu_count(), psutil.virtual_memory().available // WORKER_BYTES)) > 1:
-        processes = ProcessPoolExecutor(size, env={"OMP_NUM_THREADS": "1"})
+        processes = ProcessPoolExecutor(size, env=ENVIRONMENT)
         try:
             yield processes
         finally:
