@@ -120,6 +120,14 @@ def test_a_gpu_is_not_slow_for_running_another_job_at_another_clock():
     assert len(report.jobs) == 2 and "slow" not in kinds(report)
 
 
+def test_lone_gpus_that_work_side_by_side_are_each_others_peers():
+    samples = log(600, 8).assign(sm_clock_mhz=lambda rows: np.where(rows["n"] == 3, 1400, 1900))
+    samples.loc[samples.eval("0 <= time - 70 * n - 30 < 20"), ["gpu_util", "power_w"]] = 0, 90
+    report = analyze(samples)
+    assert len(report.jobs) == 8
+    assert report.findings.query("kind == 'slow'")["device"].tolist() == ["gpu 3"]
+
+
 def test_a_starved_gpu_holds_its_job_though_the_log_has_no_memory():
     starved = log(1000, 1, gpu_util=("time % 100 >= 5", 0)).drop(columns=["memory_gb", "power_w"])
     assert analyze(starved.query("time < 905")).capacity.occupied_pct == pytest.approx(100)

@@ -40,7 +40,7 @@ def plain(value: Any) -> Any:
 def _cells(column: pd.Series) -> list[Any]:
     """Most are plain already, and a table can have a million."""
     if column.dtype == float:
-        return column.astype(object).where(np.isfinite(column), None).tolist()
+        return [cell if math.isfinite(cell) else None for cell in column.tolist()]
     return [
         cell if cell is None or type(cell) in _PLAIN else plain(cell) for cell in column.tolist()
     ]

@@ -80,7 +80,8 @@ def _owned(
         )
         owners = in_their_time(free, places)
         if name == "incidents":
-            owners = handed_back(owners, free.among(table["kind"].isin(ENDINGS).to_numpy()), places)
+            crashes = free.among(pd.Index(labels_in(table, "kind")).isin(ENDINGS))
+            owners = handed_back(owners, crashes, places)
         if name != "stalls":
             owners = with_strays(owners, free, places, LATE_S)
         by_job = pd.Series(job).groupby(job).indices

@@ -1,4 +1,4 @@
-"""GPUs whose clock is lower than that of their job's other GPUs, and what that costs."""
+"""GPUs whose clock is lower than that of their peers, and what that costs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ FEWEST_PEERS = 3
 SLOW_CLOCK_SHARE = 0.9
 """Healthy H100s at their power cap clock within 6% of their peers' median."""
 BUSY_SHARE = 0.75
-"""Of the job's usual peak occupancy. A lighter load clocks differently, so it is no yardstick."""
+"""Of the team's usual peak occupancy. A lighter load clocks differently, so it is no yardstick."""
 PACE_PER_CLOCK = 1 / 3
 """Only part of a step waits on the SM clock: real H100 jobs with a GPU 15% down lost 5%."""
 PINNED_SHARE = 0.9
@@ -40,6 +40,8 @@ class _Members:
     """Each GPU of each job, with enough of the polls in which it is held for a quantile."""
 
     job: Ints
+    team: Ints
+    """Its job; or if that is too small, all such jobs that span the same polls."""
     column: Ints
     rows: Ints
     """Polls × members."""
@@ -51,21 +53,21 @@ class _Members:
             return np.full(self.rows.shape, np.nan)
         return np.where(self.own, account.grid.signals[signal][self.rows, self.column], np.nan)
 
-    def of_job(
+    def of_team(
         self, values: Floats, among: Bools, statistic: Literal["median", "min"] = "median"
     ) -> Floats:
-        """For each member, this statistic of those of its job's that are `among` them."""
+        """For each member, this statistic of those of its team that are `among` them."""
         known = pd.Series(np.where(among, values, np.nan))
-        return known.groupby(self.job).transform(statistic).to_numpy()
+        return known.groupby(self.team).transform(statistic).to_numpy()
 
 
 def slow_gpus(account: Account) -> Iterator[Finding]:
-    """Other jobs are no yardstick: other work clocks differently."""
+    """An earlier or later job is no yardstick: other work clocks differently."""
     if "sm_clock_mhz" not in account.grid.signals or not (members := _members(account)):
         return
     occupancy_pct = members.read(account, account.grid.metric)
     peak_pct = highest(occupancy_pct, axis=0)
-    busy = occupancy_pct >= BUSY_SHARE * members.of_job(peak_pct, peak_pct >= WORKED_PCT)
+    busy = occupancy_pct >= BUSY_SHARE * members.of_team(peak_pct, peak_pct >= WORKED_PCT)
     clocks_mhz = members.read(account, "sm_clock_mhz")
     clocks_mhz[~(busy & (clocks_mhz > 0))] = np.nan
     mhz = quantile(clocks_mhz, busy, 0.25).astype(float)  # Heat takes a while to slow a GPU down.
@@ -73,11 +75,11 @@ def slow_gpus(account: Account) -> Iterator[Finding]:
     if not (mhz[peers] < SLOW_CLOCK_SHARE * highest(mhz[peers])).any():
         return
     peers = _alike(account, members, peers)
-    usual_mhz = members.of_job(mhz, peers)
+    usual_mhz = members.of_team(mhz, peers)
     slow = peers & (mhz < SLOW_CLOCK_SHARE * usual_mhz)
     if not slow.any():
         return
-    gaps = np.maximum(1 - clocks_mhz / members.of_job(mhz, peers & ~slow, "min"), 0)
+    gaps = np.maximum(1 - clocks_mhz / members.of_team(mhz, peers & ~slow, "min"), 0)
     slowing = PACE_PER_CLOCK * ratio(np.nansum(gaps, axis=0), np.isfinite(gaps).sum(axis=0))
     compute_s = gpu_s_by_bucket(account, stays_of(account))[COMPUTE] / account.boards.sum()
     # A job goes at the pace of its slowest GPU, so only that one is charged.
@@ -105,7 +107,7 @@ def slow_gpus(account: Account) -> Iterator[Finding]:
 
 
 def _members(account: Account) -> _Members | None:
-    """Of the jobs that have enough GPUs to compare."""
+    """Of the teams that have enough GPUs to compare."""
     held, devices = account.holdings, len(account.fleet)
     pairs, pair = np.unique(held.job * devices + held.column, return_inverse=True)
     start_s, end_s = np.full(len(pairs), np.inf), np.zeros(len(pairs))
@@ -113,22 +115,24 @@ def _members(account: Account) -> _Members | None:
     np.maximum.at(end_s, pair, held.end_s)
     job, column = np.divmod(pairs, devices)
     first, stop = account.grid.rows_between(start_s, end_s)
-    if not (kept := (np.bincount(job)[job] >= FEWEST_PEERS) & (stop > first)).any():
+    small = np.bincount(job)[job] < FEWEST_PEERS
+    team = pd.factorize(np.where(small, -1 - first * (len(account.grid.row_s) + 1) - stop, job))[0]
+    if not (kept := (np.bincount(team)[team] >= FEWEST_PEERS) & (stop > first)).any():
         return None
     polls = (stop - first)[kept]
     wanted = min(np.clip(SAMPLED_CELLS // len(polls), *SAMPLED_ROWS), polls.max())
     spread = (golden_steps(wanted)[:, None] * polls).astype(int)
     nth = np.where(polls > wanted, spread, np.arange(wanted)[:, None])
-    return _Members(job[kept], column[kept], first[kept] + nth % polls, nth < polls)
+    return _Members(job[kept], team[kept], column[kept], first[kept] + nth % polls, nth < polls)
 
 
 def _alike(account: Account, members: _Members, peers: Bools) -> Bools:
     """Other models clock differently, and so does other work. Peers share the usual memory."""
     peak_gb = highest(members.read(account, "memory_gb"), axis=0)
     for memory_gb, spread in (account.stats.ceiling_gb[members.column], 0.02), (peak_gb, 0.25):
-        usual_gb = members.of_job(memory_gb, peers)
+        usual_gb = members.of_team(memory_gb, peers)
         peers = peers & ~(np.abs(memory_gb - usual_gb) > spread * usual_gb)
-    return peers & (sums_by(members.job, peers.astype(float))[members.job] >= FEWEST_PEERS)
+    return peers & (sums_by(members.team, peers.astype(float))[members.team] >= FEWEST_PEERS)
 
 
 def _reason(
@@ -136,7 +140,7 @@ def _reason(
 ) -> str | None:
     busy = clocks_mhz > 0
     peak_c = highest(members.read(account, "temperature_c")[busy], axis=0)
-    if peak_c[at] >= HOT_C and peak_c[at] >= members.of_job(peak_c, peers)[at] + HOTTER_C:
+    if peak_c[at] >= HOT_C and peak_c[at] >= members.of_team(peak_c, peers)[at] + HOTTER_C:
         return HOT
     masks = np.fmax(members.read(account, "throttle")[busy, at], 0).astype(np.int64)
     if (masks & TROUBLE).any():
