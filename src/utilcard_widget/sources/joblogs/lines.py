@@ -72,7 +72,7 @@ class Lines:
             at=self.at[chosen],
             shape=(used.cumsum() - 1)[shape],
             example_at=self.example_at[used],
-            examples=self.examples.filter(used),
+            examples=pc.filter(self.examples, used),
         )
 
     def opening(self, size: int) -> Self:

@@ -24,7 +24,7 @@ _RULE_OF = {pattern: rule for rule, pattern in patterns.RULES.items()}
 _CONTEXT = [re.compile(pattern, re.ASCII) for pattern in (patterns.SYSLOG_HOST, patterns.RANK)]
 
 
-_RULE_CUE, _CUE = any_of(_RULE_OF), any_of([*patterns.STEPS, *_RULE_OF])
+_RULE_CUE, CUE = any_of(_RULE_OF), any_of([*patterns.STEPS, *_RULE_OF])
 
 
 @dataclass
@@ -89,7 +89,7 @@ class Scanner:
 def scan(block: bytes) -> Found:
     """`block` ends with a line."""
     lines = Lines.of(block)
-    cued = lines[lines.matching(_CUE)]
+    cued = lines[lines.matching(CUE)]
     steps, ruled = step_lines(cued), cued[cued.matching(_RULE_CUE)]
     steps_at = steps.index.to_numpy()
     wanted = _stamped_around(lines, ruled.at)

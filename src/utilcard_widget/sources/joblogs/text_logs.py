@@ -19,8 +19,9 @@ from ..readers import ReadOptions
 from . import patterns
 from .facts import facts
 from .faults import faults
+from .lines import Lines
 from .phases import Phase, phases
-from .scan import Found, Scanner, scan
+from .scan import CUE, Found, Scanner, scan
 from .stamps import first_date, resolved
 from .step_lines import STYLES
 from .steps import finished_steps
@@ -37,11 +38,10 @@ def matches(path: Path, head: bytes) -> bool:
         return False
     if _is_the_systems(path, head) or _tells(head):
         return True
-    last = max(path.stat().st_size - HEAD_BYTES, 0)
-    more = (
-        head_of(path, offset, size) for offset, size in ((0, OPENING_BYTES), (last, HEAD_BYTES))
-    )
-    return len(head) == HEAD_BYTES and any(map(_tells, more))
+    if len(head) < HEAD_BYTES:
+        return False
+    end = head_of(path, max(path.stat().st_size - HEAD_BYTES, 0))
+    return _tells(head_of(path, 0, OPENING_BYTES) + b"\n" + end)
 
 
 def _is_the_systems(path: Path, head: bytes) -> bool:
@@ -58,6 +58,8 @@ def _of_the_kernel(found: Found) -> Found:
 
 
 def _tells(block: bytes) -> bool:
+    if not Lines.of(block + b"\n").matching(CUE).any():
+        return False  # Every GPU log that is no CSV is asked too, so this must be quick.
     found = scan(block + b"\n")
     steps = found.steps.dropna(subset="step")
     stamped = steps.index.isin(found.stamps.index) & (steps["style"] == STYLES.index("step"))
