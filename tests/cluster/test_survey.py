@@ -117,6 +117,36 @@ def test_the_budget_totals_the_window_though_hosts_are_polled_out_of_phase(tmp_p
     assert found.budget["seconds"].sum() == pytest.approx(found.duration_s)
 
 
+def test_runs_that_follow_each_other_in_their_own_files_are_jobs_as_in_analyze(shared):
+    logs = sorted((shared / "runs").glob("*.csv.gz"))
+    found = survey(logs)
+    assert len(found.jobs) == len(logs) == 5
+    same_jobs(found, analyze(logs))
+
+
+def test_files_may_date_their_samples_in_different_ways(tmp_path, in_pieces, report):
+    for node, rows in cluster()[0].groupby("group"):
+        since_1970 = (rows["time"] - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+        rows = rows.assign(time=since_1970) if node < "n04" else rows
+        rows.to_csv(tmp_path / f"{node}.csv", index=False)
+    same_jobs(survey(tmp_path, **in_pieces), report)
+
+
+def test_a_snapshot_is_refused_and_not_called_an_empty_cluster():
+    with pytest.raises(TelemetryError, match="Each GPU has one sample"):
+        survey(cluster()[0][:64])
+
+
+def test_the_command_takes_names_and_refuses_a_window_that_it_would_ignore(tmp_path, capsys):
+    samples = cluster()[0]
+    samples.to_csv(tmp_path / "gpus.csv", index=False, header=False)
+    command = ["survey", str(tmp_path), "--names", ",".join(samples)]
+    assert main(command) == 0
+    assert "Start with job 100 of ida" in " ".join(capsys.readouterr().out.split())
+    assert main([*command, "--last", "1h"]) == 2
+    assert "--last are for a Prometheus URL" in capsys.readouterr().err
+
+
 def test_files_may_hold_different_signals(tmp_path, in_pieces):
     samples = cluster()[0]
     samples.loc[samples["time"] < at(60)].drop(columns="power_w").to_parquet(tmp_path / "a.parquet")

@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--jobs", metavar="FILE", help="sacct output, or a table of job, start, end, nodes")
     add("--tz", metavar="ZONE", help="of times that state none, such as Europe/Berlin")
     add("--usd-per-gpu-hour", type=float, metavar="N", help="what one GPU costs")
+    add("--names", metavar="A,B,...", help="the column names, for logs with no header")
     add("--columns", action="append", metavar="OURS=YOURS,...", help="such as time=ts")
     add("--scratch", metavar="FOLDER", help="for a sorted copy of the samples (default: $TMPDIR)")
     add("--top", type=int, default=10, metavar="N", help="rows of each table (default: 10)")
@@ -39,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ..cluster.sweep import sweep
     from ..model.budget.workload import Workload
+    from ..sources.readers import ReadOptions
     from ..view.survey.survey import Survey
     from ..view.writer import page_target
 
@@ -48,8 +50,15 @@ def run(args: argparse.Namespace) -> int:
         page_target(args.html)  # Before a long read.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # To clear the scratch.
     workload = Workload(usd_per_gpu_hour=args.usd_per_gpu_hour)
-    data, columns = inputs.server_from(args.paths, args) or args.paths, inputs.columns_from(args)
-    swept = sweep(data, args.jobs, workload, columns, args.tz, None, args.scratch)
+    server = inputs.server_from(args.paths, args)
+    if not server and (args.start or args.end or args.last):
+        raise TelemetryError(
+            "--start, --end and --last are for a Prometheus URL. To survey a part of an archive, "
+            "name only those files."
+        )
+    names = args.names and [name.strip() for name in args.names.split(",")]
+    options = ReadOptions(inputs.columns_from(args), names=names, tz=args.tz)
+    swept = sweep(server or args.paths, args.jobs, workload, options, None, args.scratch)
     if args.html:
         Survey(swept).to_html(args.html)
     if args.json:

@@ -1,7 +1,7 @@
 """A source as pieces that each fit in memory, and that any worker can read."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,6 @@ from ..sources.formats.csv_table import is_gpu_table
 from ..sources.load import is_paths, load
 from ..sources.normalise.columns import choose
 from ..sources.normalise.samples import Options, normalise
-from ..sources.normalise.zones import Zone
 from ..sources.prometheus.source import Source
 from ..sources.readers import ReadOptions, built_in
 
@@ -53,22 +52,21 @@ class LogPath(NamedTuple):
     named: bool
 
 
-def pieces_of(data: Any, columns: Mapping[str, str], tz: Zone) -> list[Piece]:
+def pieces_of(data: Any, options: ReadOptions) -> list[Piece]:
     if isinstance(data, Source):
         return [Piece(_called, [part]) for part in data.parts(PIECE_ROWS).values()]
     if not is_paths(data):
         data = data() if callable(data) else data
-        return [Piece(_called, [partial(load, data, columns=columns, tz=tz)])]
+        return [Piece(_called, [partial(load, data, columns=options.columns, tz=options.tz)])]
     tables: list[tuple[RowGroups, int]] = []
     logs: list[tuple[LogPath, int]] = []
     for path, named in find(data).items():
-        if groups := [*_row_groups(path, columns)]:
+        if groups := [*_row_groups(path, options)]:
             tables += groups
         elif named or not path.name.startswith("_"):  # Spark's _SUCCESS and _metadata
             with naming(path):
                 size = path.stat().st_size * (10 if path.suffix in (".gz", ".parquet") else 1)
             logs.append((LogPath(path.absolute(), named), size // ROW_BYTES))
-    options = ReadOptions(columns, tz=tz)
     return [
         *(Piece(partial(_read_tables, options), items) for items in packed(tables, PIECE_ROWS)),
         *_log_pieces([*packed(logs, PIECE_ROWS)], options),
@@ -116,13 +114,14 @@ def _called(items: Sequence[Callable[[], Run]]) -> Run:
     return items[0]()
 
 
-def _row_groups(path: Path, columns: Mapping[str, str]) -> Iterator[tuple[RowGroups, int]]:
+def _row_groups(path: Path, options: Options) -> Iterator[tuple[RowGroups, int]]:
     """Of a Parquet file that names its nodes. Any other file is read as a log."""
     try:
         about = pq.read_metadata(path)
     except (pa.ArrowException, OSError):
         return
-    if {"time", "group"} <= choose([*about.schema.names, *_partition(path)], columns).keys():
+    names = [*about.schema.names, *_partition(path)]
+    if {"time", "group"} <= choose(names, options.columns).keys():
         sizes = [about.row_group(n).num_rows for n in range(about.num_row_groups)]
         for numbers in packed(enumerate(sizes), PIECE_ROWS):
             yield RowGroups(path.absolute(), numbers), sum(sizes[n] for n in numbers)

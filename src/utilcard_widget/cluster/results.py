@@ -86,7 +86,7 @@ class Swept:
     @cached_property
     def jobs(self) -> pd.DataFrame:
         table = job_table([one.job for one in self.summaries.values()], self.workload)
-        table[["start_s", "end_s"]] -= self.span_s[0]
+        table[["start_s", "end_s"]] = (table[["start_s", "end_s"]] - self.span_s[0]).round(6)
         return table
 
     @cached_property

@@ -1,6 +1,6 @@
 """A fleet's spilled samples, and the run of any part of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Floats, Ints, Texts, ascending_set
-from ..core.run import LABELS, TABLES, Run
+from ..core.run import LABELS, TABLES, LogFile, Run
 from ..core.wording import count
 from ..errors import TelemetryError
 from ..model.jobs.side_tables import LATE_S
@@ -179,4 +179,14 @@ def _as_one(runs: list[Run], tz: Zone) -> Run:
         notes=tuple(notes),
         gpu=models.pop() if len(models) == 1 else None,
         simulated=any(run.simulated for run in runs),
+        files=tuple(_files(runs)),
     )
+
+
+def _files(runs: list[Run]) -> Iterator[LogFile]:
+    """On the runs' common clock. They tell one job from the next where nothing labels them."""
+    for run in filter(lambda run: run.files, runs):
+        names, *ends = zip(*run.files, strict=True)
+        clock = run.samples["time"].dtype
+        times = (pd.Series(_instants(seconds_of(pd.Series(own)), clock)) for own in ends)
+        yield from map(LogFile, names, *times)

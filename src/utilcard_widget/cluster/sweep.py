@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,8 @@ import pandas as pd
 
 from ..errors import TelemetryError
 from ..model.budget.workload import Workload
-from ..sources.normalise.zones import Zone, zone_of
+from ..sources.normalise.zones import zone_of
+from ..sources.readers import ReadOptions
 from ..sources.scheduler.assign import scheduled
 from ..sources.scheduler.readers import jobs_from
 from .claims import claims_on, records
@@ -38,21 +38,28 @@ def sweep(
     data: Any,
     jobs: Any,
     workload: Workload | None,
-    columns: Mapping[str, str],
-    tz: Zone,
+    options: ReadOptions,
     executor: Any,
     scratch: str | os.PathLike[str] | None,
 ) -> Swept:
     if not isinstance(workload, Workload | None):
         raise TelemetryError(f"workload is a {type(workload).__name__}. Give a Workload(...).")
-    table, tz = None if jobs is None else jobs_from(jobs), zone_of(tz)  # Bad input fails at once.
-    pieces = pieces_of(data, columns, tz)
+    table, tz = (
+        None if jobs is None else jobs_from(jobs),
+        zone_of(options.tz),
+    )  # Bad input fails at once.
+    pieces = pieces_of(data, replace(options, tz=tz))
     folder = _scratch_folder(scratch)
     try:
         with pool(executor, len(pieces)) as workers:
             tasks = [partial(spill, piece, folder) for piece in pieces]
             spilled = (one for some in results(workers, tasks, "Reading") for one in some)
             store, series, errors = gathered(spilled, tz)
+            if (series["first_s"] == series["last_s"]).all():
+                raise TelemetryError(
+                    "Each GPU has one sample, and a survey needs a stretch of time. For a "
+                    "snapshot, use UtilCard(...) or `utilcard report`."
+                )
             frame = scheduled(store.frame, table, tz)
             claims, notes = claims_on(series, frame.jobs)
             store = Store(replace(frame, jobs=pd.DataFrame()), store.shelves, any(claims["job"]))

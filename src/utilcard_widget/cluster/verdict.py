@@ -27,9 +27,12 @@ def losses(swept: Swept) -> str:
     jobs, unheld = swept.jobs, unheld_gpu_hours(swept)
     held, lost = jobs["gpu_hours"].sum(), jobs["lost_gpu_hours"].sum()
     if not held:
-        return f"No job was seen. GPUs stood empty for {priced(swept, unheld)}."
+        none = "No job could be analysed" if len(swept.skipped) else "No job was seen"
+        return f"{none}. GPUs stood empty for {priced(swept, unheld)}."
     sentence = f"{count(len(jobs), 'job')} lost {priced(swept, lost)}, "
-    sentence += f"{share(100 * lost / held, lost)} of what they held."
+    sentence += (
+        f"{share(100 * lost / held, lost)} of what {'it' if len(jobs) == 1 else 'they'} held."
+    )
     return sentence + (f" GPUs with no job took {priced(swept, unheld)} more." if unheld else "")
 
 

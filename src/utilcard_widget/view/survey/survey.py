@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from ...model.json_values import plain
 from ...model.report import Report, window_of
 from ...model.training.checkpoints import CheckpointPlan
 from ...sources.normalise.zones import Zone
+from ...sources.readers import ReadOptions
 from ..export import export
 from .payload import standalone
 
@@ -40,6 +41,7 @@ def survey(
     tz: Zone = None,
     executor: Any = None,
     columns: Mapping[str, str] | None = None,
+    names: Sequence[str] | None = None,
     scratch: str | PathLike[str] | None = None,
 ) -> Survey:
     """Find which jobs waste a cluster and which nodes harm it, in telemetry of any size.
@@ -52,13 +54,15 @@ def survey(
         tz: The zone of times that state none, such as "Europe/Paris".
         executor: A `concurrent.futures.Executor` or a Dask `Client`. Default: this machine's cores.
         columns: Our column names mapped to yours, such as `{"time": "ts"}`.
+        names: The column names, for logs with no header.
         scratch: A folder that every worker sees, for a sorted copy of the samples. The copy is
             deleted with the survey. Default: the system's temporary folder.
 
     Raises:
         TelemetryError: The input is bad. A job that cannot be read only goes to `skipped`.
     """
-    return Survey(sweep(data, jobs, workload, columns or {}, tz, executor, scratch))
+    options = ReadOptions(columns or {}, names=names, tz=tz)
+    return Survey(sweep(data, jobs, workload, options, executor, scratch))
 
 
 def _table(name: str) -> Any:
