@@ -130,7 +130,10 @@ def named(jobs: Sequence[Job], run: Run, fleet: Fleet, clock: Clock) -> list[Job
     nameless = sorted(
         (job for job in jobs if not job.name), key=lambda j: (j.start_s, j.columns[0])
     )
-    files = [(file.name, clock.place(file.start), clock.place(file.end)) for file in run.files]
+    files = [
+        (file.name, clock.place(file.start), clock.place(file.end))
+        for file in (run.files if nameless else ())
+    ]
     spans = {
         (name, round(start_s / 60), round(end_s / 60)): (name, start_s, end_s)
         for name, start_s, end_s in files
