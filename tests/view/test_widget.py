@@ -1,6 +1,9 @@
 import gc
+import queue
 import threading
+import time
 import weakref
+from types import SimpleNamespace
 
 import pytest
 from traitlets import TraitError
@@ -170,3 +173,21 @@ def test_the_open_job_outlasts_an_update_until_it_is_gone():
         card.job = "run-2"
     with pytest.raises(TraitError):
         UtilCard(sweep(2), job="run-2")
+
+
+def test_data_that_arrives_while_the_card_is_being_shown_reaches_its_saved_copy(monkeypatch):
+    showing, copies = threading.Event(), queue.Queue()
+    card = UtilCard(lambda: showing.wait() and run(100))
+    ready = threading.Event()
+    card.observe(lambda _: ready.set(), "state")
+
+    def display(bundle, **options):
+        showing.set()
+        assert ready.wait(60)
+        time.sleep(0.2)  # The feed is then past its own update of the copies, unless it waits.
+        return SimpleNamespace(update=lambda copy, raw: copies.put(copy["text/plain"]))
+
+    monkeypatch.setattr("utilcard_widget.view.hosted.display", display)
+    card._ipython_display_()
+    assert card.report.verdict in copies.get(timeout=60)
+    card.close()

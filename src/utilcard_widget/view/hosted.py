@@ -39,6 +39,7 @@ class Hosted(anywidget.AnyWidget):
         self._copies: list[DisplayHandle] = []
         self._next_copy_at = 0.0
         self._lock = threading.RLock()
+        self._copy_lock = threading.RLock()  # Data can arrive while the first copy is being shown.
         # The sheet has no width of its own, so an HBox must be told to share its own out.
         layout = ipywidgets.Layout(width="100%", min_width="0")
         super().__init__(_key=uuid.uuid4().hex, _payload=pack(payload), layout=layout, **traits)
@@ -99,15 +100,17 @@ class Hosted(anywidget.AnyWidget):
         return {"text/html": page, "text/plain": repr(self)}
 
     def _show_copy(self) -> None:
-        self._copies.append(display(self._copy(), raw=True, display_id=True))
+        with self._copy_lock:
+            self._copies.append(display(self._copy(), raw=True, display_id=True))
 
     def _update_copies(self, at_leisure: bool = False) -> None:
         """Else a saved notebook would show what the widget held when it was first displayed."""
-        if not self._copies or (at_leisure and time.monotonic() < self._next_copy_at):
-            return
-        copy, self._next_copy_at = self._copy(), time.monotonic() + at_leisure * COPY_EVERY_S
-        for handle in filter(None, self._copies):
-            handle.update(copy, raw=True)
+        with self._copy_lock:
+            if not self._copies or (at_leisure and time.monotonic() < self._next_copy_at):
+                return
+            copy, self._next_copy_at = self._copy(), time.monotonic() + at_leisure * COPY_EVERY_S
+            for handle in filter(None, self._copies):
+                handle.update(copy, raw=True)
 
     def _on_message(self, _: Hosted, message: dict[str, Any], buffers: object) -> None:
         if message["want"] != "news" and self._is_slow(message["want"]):
