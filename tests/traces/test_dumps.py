@@ -177,3 +177,27 @@ def test_a_pickle_that_would_exhaust_the_machine_is_left_out(tmp_path, body):
     report = report_of(tmp_path, {1: [call("0", 5)], 2: [call("0", 5)], 3: []})
     assert noted(report, "nccl_trace_rank_0: this dump cannot be read")
     assert "rank 3 never arrived" in report.verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "problem"),
+    [
+        ("dump_{rank}_20260302", "both read as rank 20260302"),
+        ("dump_{rank}_pid4820{rank}", "which the job lacks"),
+        ("job{job}_rank_{half}", "both read as rank 0"),
+    ],
+)
+def test_names_that_hide_the_rank_or_mix_jobs_are_refused(tmp_path, name, problem):
+    report_of(tmp_path, {rank: [call("0", 5)] * (rank != 2) for rank in range(4)})
+    for rank in range(4):
+        renamed = name.format(rank=rank, job=rank // 2, half=rank % 2)
+        (tmp_path / f"nccl_trace_rank_{rank}").rename(tmp_path / renamed)
+    with pytest.raises(TelemetryError, match=problem):
+        analyze(tmp_path)
+
+
+def test_a_dump_and_its_copy_as_json_count_once(tmp_path):
+    report_of(tmp_path, {rank: [call("0", 5)] * (rank != 2) for rank in range(4)})
+    for path in [*tmp_path.iterdir()]:
+        path.with_suffix(".json").write_text(json.dumps(pickle.loads(path.read_bytes())))
+    assert named(analyze(tmp_path)) == {2}

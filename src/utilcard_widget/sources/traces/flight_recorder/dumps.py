@@ -28,21 +28,24 @@ def read_dumps(paths: Sequence[Path], advance: Callable[[float], object]) -> Run
     stated: dict[str, str] = {}
     damaged = []
     with closing(Unpickler()) as unpickler:
-        for path in paths:
+        for rank, path in _by_rank(paths).items():
             try:
                 file = _decode(path, unpickler, advance)
             except TelemetryError as error:  # A rank that is killed as it dumps leaves half a file.
                 damaged.append(error)
                 continue
             stated |= {name: str(group.ranks) for name, group in file.pg_config.items()}
-            dumps[_rank(path)] = _dump(file)
+            dumps[rank] = _dump(file)
     if not dumps:
         raise damaged[0]
     notes += [f"Left out {error}" for error in damaged[:3]]
     groups = {name: [*map(int, re.findall(r"\d{1,9}", ranks))] for name, ranks in stated.items()}
     # The default group's ranks may be stated as an empty list.
     groups = {name: ranks or sorted(dumps) for name, ranks in groups.items()}
-    if absent := sorted({rank for ranks in groups.values() for rank in ranks} - dumps.keys()):
+    members = {rank for ranks in groups.values() for rank in ranks}
+    if members and members.isdisjoint(dumps):
+        raise _misnamed(f"{paths[0].name} reads as rank {_rank(paths[0])}, which the job lacks")
+    if absent := sorted(members - dumps.keys()):
         notes.append(f"There is no dump of {listing([f'rank {rank}' for rank in absent])}.")
     hang = Hang(len(dumps), tuple(blockages(dumps, groups)))
     return replace(no_samples(*notes), name=paths[0].resolve().parent.name, hang=hang)
@@ -63,12 +66,29 @@ def _one_job(paths: Sequence[Path]) -> tuple[Sequence[Path], list[str]]:
     return folders[last], [note]
 
 
+def _by_rank(paths: Sequence[Path]) -> dict[int, Path]:
+    """A dump may be there twice, as `rank_0` and `rank_0.json`."""
+    found: dict[int, Path] = {}
+    for path in paths:
+        if _stem(other := found.setdefault(rank := _rank(path), path)) != _stem(path):
+            raise _misnamed(f"{other.name} and {path.name} both read as rank {rank}")
+    return found
+
+
+def _stem(path: Path) -> str:
+    return re.sub(r"(\.[a-z][a-z0-9]*)+$", "", path.name, flags=re.IGNORECASE)
+
+
 def _rank(path: Path) -> int:
-    stem = re.sub(r"(\.[a-z][a-z0-9]*)+$", "", path.name, flags=re.IGNORECASE)
+    stem = _stem(path)
     if found := re.findall(r"rank[-_]?(\d+)", stem, re.IGNORECASE) or re.findall(r"\d+", stem):
         return int(found[-1])
-    raise TelemetryError(
-        f"{path.name} is a flight-recorder dump, and only its name can give its rank. "
+    raise _misnamed(f"{path.name} holds no number")
+
+
+def _misnamed(problem: str) -> TelemetryError:
+    return TelemetryError(
+        f"Only its name gives a flight-recorder dump's rank, and {problem}. Pass one job's dumps. "
         "End the name with the rank, as PyTorch does."
     )
 
