@@ -45,6 +45,7 @@ class Lines:
     example_at: Ints
     examples: pa.Array
     """With no colours and no line break."""
+    coloured: bool
 
     @classmethod
     def of(cls, block: bytes) -> Self:
@@ -56,8 +57,8 @@ class Lines:
         shapes = _split(_without_digits(data), bounds).dictionary_encode()
         shape = shapes.indices.to_numpy().astype(np.intp)
         example_at = positions_of(shape, len(shapes.dictionary))
-        examples = _plain(_split(data, bounds).take(example_at))
-        return cls(block, bounds, np.arange(len(shape)), shape, example_at, examples)
+        examples, coloured = _plain(_split(data, bounds).take(example_at))
+        return cls(block, bounds, np.arange(len(shape)), shape, example_at, examples, coloured)
 
     def __len__(self) -> int:
         return len(self.at)
@@ -80,7 +81,7 @@ class Lines:
 
     def texts(self) -> list[str]:
         lines = _split(np.frombuffer(self.block, np.uint8), self.bounds).take(self.at)
-        return [text.decode("latin-1") for text in _plain(lines).to_pylist()]
+        return [text.decode("latin-1") for text in _plain(lines)[0].to_pylist()]
 
     def matching(self, pattern: str) -> Bools:
         return self._fitting(pattern).take(self.shape)
@@ -124,7 +125,7 @@ class Lines:
 
     def _in_block(self, spans: Ints) -> Ints:
         """Spans in the examples, as spans in their lines, which still have their colours."""
-        if b"\x1b" not in self.block:
+        if not self.coloured:
             return spans
         for own, line in zip(spans, self.example_at, strict=True):
             start, end = self.bounds[line : line + 2]
@@ -189,7 +190,9 @@ def _split(data: NDArray[np.uint8], bounds: Ints) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
 
 
-def _plain(lines: pa.Array) -> pa.Array:
+def _plain(lines: pa.Array) -> tuple[pa.Array, bool]:
+    """Without their colours, and whether they had any."""
     lines = pc.binary_slice(pc.binary_slice(lines, 0, -1), 0, LINE_BYTES)
-    coloured = (np.frombuffer(lines.buffers()[2] or b"", np.uint8) == 0x1B).any()
-    return pc.replace_substring_regex(lines, _COLOUR.pattern, b"") if coloured else lines
+    if not (np.frombuffer(lines.buffers()[2] or b"", np.uint8) == 0x1B).any():
+        return lines, False
+    return pc.replace_substring_regex(lines, _COLOUR.pattern, b""), True

@@ -19,7 +19,6 @@ from .lines import LINE_BYTES, Lines, any_of
 from .stamps import OPENING_BYTES, STAMP_CUE, stamps_of
 from .step_lines import step_lines
 
-BLOCK_BYTES = 1 << 23
 _RULE_OF = {pattern: rule for rule, pattern in patterns.RULES.items()}
 _CONTEXT = [re.compile(pattern, re.ASCII) for pattern in (patterns.SYSLOG_HOST, patterns.RANK)]
 
@@ -75,7 +74,7 @@ class Scanner:
 
     def _blocks(self, advance: Advance) -> Iterator[bytes]:
         try:
-            for block in unpacked(self.path, advance, offset=self._offset, block_bytes=BLOCK_BYTES):
+            for block in unpacked(self.path, advance, offset=self._offset):
                 self._offset += len(block)
                 end = block.rfind(b"\n") + 1
                 if end := max(end, block.rfind(b"\r", end) + 1):
