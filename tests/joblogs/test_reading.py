@@ -399,3 +399,17 @@ def test_numbers_are_read_whatever_their_widths_and_colours(tmp_path_factory, ga
     found = run_of(tmp_path_factory.mktemp("log"), lines).steps
     assert found["step"].tolist() == steps
     assert seconds(found["time"]) == [n + 0.5 for n in range(len(steps))]
+
+
+def test_an_undated_copy_of_the_steps_lends_them_its_saves(tmp_path):
+    undated = [f"iter {n}: loss 2, time 2000ms" for n in range(1, 101)]
+    undated.insert(50, "saving checkpoint to out")
+    steps = read(write(tmp_path, dated=titan_steps(step_times((0, 200))), out=undated)).steps
+    assert (len(steps), steps["step"][steps["checkpoint"]].tolist()) == (100, [50])
+
+
+def test_a_count_of_epochs_in_another_file_is_left_out(tmp_path):
+    many, few = titan_steps(step_times((0, 200))), titan_steps([50, 100, 150])
+    run = read(write(tmp_path, train=many, epochs=few))
+    assert len(run.steps) == 100
+    assert "train.log has far more" in run.notes[0]
