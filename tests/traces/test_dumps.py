@@ -201,3 +201,10 @@ def test_a_dump_and_its_copy_as_json_count_once(tmp_path):
     for path in [*tmp_path.iterdir()]:
         path.with_suffix(".json").write_text(json.dumps(pickle.loads(path.read_bytes())))
     assert named(analyze(tmp_path)) == {2}
+
+
+def test_the_rank_may_stand_between_dots(tmp_path):
+    report_of(tmp_path, {rank: [call("0", 5)] * (rank != 2) for rank in range(4)})
+    for rank in range(4):
+        (tmp_path / f"nccl_trace_rank_{rank}").rename(tmp_path / f"job7.rank{rank}.pkl")
+    assert named(analyze(tmp_path)) == {2}

@@ -80,8 +80,8 @@ def _stem(path: Path) -> str:
 
 
 def _rank(path: Path) -> int:
-    stem = _stem(path)
-    if found := re.findall(r"rank[-_]?(\d+)", stem, re.IGNORECASE) or re.findall(r"\d+", stem):
+    stated = re.findall(r"rank[-_]?(\d+)", path.name, re.IGNORECASE)
+    if found := stated or re.findall(r"\d+", _stem(path)):
         return int(found[-1])
     raise _misnamed(f"{path.name} holds no number")
 
