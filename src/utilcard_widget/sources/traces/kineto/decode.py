@@ -4,7 +4,6 @@ import math
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -92,15 +91,8 @@ def pieces(path: Path, advance: Callable[[float], object]) -> Iterator[tuple[Pie
 
 
 def _blocks(path: Path, advance: Callable[[float], object]) -> Iterator[bytes]:
-    """A second core unpacks each block while the one before is decoded."""
-    blocks = unpacked(path, advance, block_bytes=BLOCK_BYTES, most_bytes=MAX_FILE_BYTES)
-    with naming(path), ThreadPoolExecutor(1) as pool:
-        block = next(blocks, b"")
-        while block:
-            # Only the last block is short, so a small file starts no thread.
-            ahead = pool.submit(next, blocks, b"") if len(block) == BLOCK_BYTES else None
-            yield block
-            block = ahead.result() if ahead else next(blocks, b"")
+    with naming(path):
+        yield from unpacked(path, advance, block_bytes=BLOCK_BYTES, most_bytes=MAX_FILE_BYTES)
 
 
 def _cut(blocks: Iterator[bytes], path: Path) -> Iterator[bytes]:
