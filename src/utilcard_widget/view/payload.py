@@ -62,7 +62,7 @@ def overview(window: Window) -> Payload:
         "verdict": verdict(window),
         "tiles": headline.tiles(window),
         "jobs": jobs(window),
-        "budget": budget(window.shown_buckets),
+        "budget": budget(window.shown_buckets, window.amount),
         "clock": window.duration_s and axis.clock(grid.clock.origin, window.duration_s),
         "period_s": window.period_s or 0,
         "whole": whole(window),

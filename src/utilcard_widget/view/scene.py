@@ -15,7 +15,6 @@ from .drill_down import fetched_detail, fetched_lanes
 from .export import Payload, page_bytes
 from .parts import headline
 from .parts.inspector import detail
-from .parts.jobs import has_jobs
 from .parts.lanes import lanes, signals
 from .parts.tables import tables
 from .payload import EXPORT_BYTES, brief, complete, has_something, in_view, overview
@@ -127,7 +126,7 @@ class Scene:
     ) -> Payload:
         """With the list of jobs and as many of the costliest as fit, to open with no kernel."""
         payload, parent = self.payload(title, subtitle, view, True, error), self.everything
-        if not (parent.window and (self.job or has_jobs(parent.window))):
+        if not (parent.window and (self.job or parent.window.has_several_jobs)):
             return payload
         others, room = [], EXPORT_BYTES - page_bytes(payload)
         for name in [None, *(job.name for job in parent.window.jobs[:EXPORT_JOBS])]:

@@ -13,10 +13,6 @@ MOST_JOBS = 5_000
 """As many as leave an export room for the cards of the costliest."""
 
 
-def has_jobs(window: Window) -> bool:
-    return window.has_several_jobs
-
-
 def jobs(window: Window) -> Payload | None:
     if not window.has_several_jobs:
         return None
