@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from utilcard_widget import TelemetryError, analyze, read
+from utilcard_widget.sources.files import log_file
 from utilcard_widget.sources.files.follow import follow
 from utilcard_widget.sources.formats import parser
 
@@ -176,6 +177,36 @@ def test_a_refresh_normalises_only_the_end_of_the_log(save, monkeypatch):
     append(path, rows(6000, 6004, 0.5))
     assert len(source().samples) == 6000
     assert 0 < max(sizes) < 3000
+
+
+def test_a_folder_of_nodes_that_grow_ends_as_if_read_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(log_file, "MOST_UNPARSED_BYTES", 9000)
+    nodes, source = [tmp_path / f"node{n}.csv" for n in range(12)], follow(tmp_path)
+    for path in nodes:
+        path.write_text(LONG.partition("\n")[0] + "\n")
+    assert source().samples.empty
+    for first in range(4, 300, 40):
+        for n, path in enumerate(nodes):
+            odd = "Lost GPU 3\n" * (n == 5 and first == 84)
+            append(path, rows(first, first + 40, 50 + n) + odd)
+        run, whole = source(), read(tmp_path)
+        ours, theirs = (
+            one.samples.astype({"group": str}).sort_values(["group", "time"], ignore_index=True)
+            for one in (run, whole)
+        )
+        pd.testing.assert_frame_equal(ours, theirs, check_categorical=False, check_like=True)
+        assert run.notes == whole.notes
+
+
+def test_a_folder_of_short_logs_is_normalised_together_and_outlives_its_files(save, monkeypatch):
+    nodes = [save(LONG[: LONG.index("\n", 2000) + 1], f"node{n}.csv") for n in range(30)]
+    source = follow(nodes[0].parent)
+    size = len(source().samples)
+    monkeypatch.setattr(parser, "normalise", lambda *_: pytest.fail("A file went alone."))
+    nodes.pop().unlink()
+    for path in nodes:
+        append(path, rows(200, 204, 0.5))
+    assert len(source().samples) == size + 4 * 29
 
 
 def test_refreshes_leave_nothing_behind(save):

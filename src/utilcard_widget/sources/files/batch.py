@@ -4,7 +4,7 @@ It gives what reading them one by one would. Files with anything odd in them are
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -38,20 +38,34 @@ class _File(NamedTuple):
     torn: bool
 
 
-def in_batches(paths: Sequence[Path], options: ReadOptions) -> list[Part]:
+Content = Callable[[Path], bytes]
+
+
+def on_disk(paths: Sequence[Path], options: ReadOptions) -> list[Part]:
     """The parts of those files that can be read together."""
-    if len(paths) < FEWEST_FILES or options.names:
-        return []
-    alike: dict[bytes, list[Path]] = defaultdict(list)
-    for path in paths:
+    headers = {}
+    for path in paths if len(paths) >= FEWEST_FILES else ():
         with suppress(OSError, TelemetryError):
             if path.stat().st_size < BATCH_BYTES:
-                alike[head_of(path, size=4096).partition(b"\n")[0]].append(path)
+                headers[path] = head_of(path, size=4096).partition(b"\n")[0]
+    return _by_header(headers, lambda path: b"".join(unpacked(path)), options)
+
+
+def in_memory(texts: Mapping[Path, bytes], options: ReadOptions) -> list[Part]:
+    """The same, for what has been read of files that still grow."""
+    headers = {path: text[:4096].partition(b"\n")[0] for path, text in texts.items()}
+    return _by_header(headers, texts.__getitem__, options)
+
+
+def _by_header(headers: Mapping[Path, bytes], content: Content, options: ReadOptions) -> list[Part]:
+    alike: dict[bytes, list[Path]] = defaultdict(list)
+    for path, header in headers.items():
+        alike[header].append(path)
     parts = []
-    for header, some in alike.items():
+    for header, some in alike.items() if not options.names else ():
         with suppress(OSError, EOFError, TelemetryError):
             if len(some) >= FEWEST_FILES and _parser(some[0], header, options):
-                parts += _together(some, header, options)
+                parts += _together(_batches(some, header, content), header, options)
     return parts
 
 
@@ -66,17 +80,12 @@ def _parser(path: Path, header: bytes, options: ReadOptions) -> Delimited | None
     return parser if fits and parser.separator == "," else None
 
 
-def _together(paths: list[Path], header: bytes, options: ReadOptions) -> list[Part]:
+def _together(batches: Iterator[list[_File]], header: bytes, options: ReadOptions) -> list[Part]:
     tables, read = [], []
-    for files in _batches(paths, header):
-        parser = _parser(files[0].path, header, options)
-        rows = b"".join(file.rows for file in files)
-        if not (parser and is_plain(rows) and parser.take_rows(rows)):
-            continue
-        if not parser.skipped and len(table := parser.table()) == sum(file.size for file in files):
-            tables.append(table)
-            read += [file._replace(rows=memoryview(b"")) for file in files]
-            options.advance(len(rows))
+    for files, table in (pair for some in batches for pair in _parsed(some, header, options)):
+        tables.append(table)
+        read += [file._replace(rows=memoryview(b"")) for file in files]
+        options.advance(sum(len(file.rows) for file in files))
     if not read:
         return []
     table, sizes = stack(tables), [file.size for file in read]
@@ -93,10 +102,23 @@ def _together(paths: list[Path], header: bytes, options: ReadOptions) -> list[Pa
     return [*parts, *(Part.of(file.path, torn) for file in read if file.torn)]
 
 
-def _batches(paths: list[Path], header: bytes) -> Iterator[list[_File]]:
+def _parsed(
+    files: list[_File], header: bytes, options: ReadOptions
+) -> Iterator[tuple[list[_File], pd.DataFrame]]:
+    """The files in which each line is a row, with their table. The others are found by halving."""
+    parser, rows = _parser(files[0].path, header, options), b"".join(file.rows for file in files)
+    whole = parser and is_plain(rows) and parser.take_rows(rows) and not parser.skipped
+    if parser and whole and len(table := parser.table()) == sum(file.size for file in files):
+        yield files, table
+    elif len(files) >= FEWEST_FILES:
+        for half in files[: len(files) // 2], files[len(files) // 2 :]:
+            yield from _parsed(half, header, options)
+
+
+def _batches(paths: list[Path], header: bytes, content: Content) -> Iterator[list[_File]]:
     files, size = [], 0
     for path in paths:
-        data = b"".join(unpacked(path))
+        data = content(path)
         start, end = len(header) + 1, data.rfind(b"\n") + 1
         if start < end and data[end:].count(b",") < header.count(b","):
             lines = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))

@@ -9,11 +9,13 @@ from ...core.run import Run
 from ..normalise.samples import no_samples
 from ..normalise.zones import Zone
 from ..readers import Reader, ReadOptions
+from .batch import in_memory
 from .find import Paths, find
 from .gather import Gathering
 from .log_file import Log
 from .names import unrotated
 from .rotation import MOST_HELD, Rotating
+from .stacked import Part
 from .stream import state_of
 
 
@@ -27,7 +29,7 @@ def follow(
     tz: Zone = None,
     readers: Sequence[Reader] = (),
 ) -> Callable[[], Run]:
-    """A source that reads and parses only what was appended since it was last called.
+    """A source that reads only what was appended since it was last called.
 
     It takes what `read` takes, and returns the very same `Run` while nothing changes.
     """
@@ -56,7 +58,7 @@ class _Follower:
                 self.run, self.seen = self.gathering.run(files, self._caught_up), seen
             return self.run
 
-    def _caught_up(self, paths: list[Path]) -> list[Log]:
+    def _caught_up(self, paths: list[Path]) -> list[Log | Part]:
         gone = self.logs.keys() - self.gathering.files.keys()
         files: dict[Path, list[Path]] = defaultdict(list, {path: [] for path in sorted(gone)})
         known = [*self.logs.values()]
@@ -71,4 +73,21 @@ class _Follower:
             with self.gathering.about([*some, path][0]):
                 log.catch_up(some, hold=len(files) <= MOST_HELD)
                 self.logs[path] = log
-        return [log for path in files if path in self.logs for log in self.logs[path].logs]
+        return self._parsed([path for path in files if path in self.logs])
+
+    def _parsed(self, paths: list[Path]) -> list[Log | Part]:
+        """Short logs that are alike as one part, and each of the others by itself."""
+        lone = (own[0] for path in paths if len(own := self.logs[path].logs) == 1)
+        short = {log.path: log.unparsed for log in lone if log.unparsed and log.is_intact}
+        parts: list[Log | Part] = [*(together := in_memory(short, self.gathering.options))]
+        done = {path for part in together for path in part.paths}
+        for path in paths:
+            rotating = self.logs.pop(path)
+            with self.gathering.about(path):
+                alone = [log for log in rotating.logs if log.path not in done]
+                for log in alone:
+                    if not log.has_only_a_header:  # It may yet join the others.
+                        log.parse()
+                self.logs[path] = rotating
+                parts += alone
+        return parts

@@ -8,6 +8,7 @@ from ...core.run import Run
 from ...core.wording import count
 from ...errors import TelemetryError
 from ..formats import format_of
+from ..formats.csv_table import is_gpu_table
 from ..formats.parser import Parser
 from ..formats.refusals import refuse_binary, refuse_known_text
 from ..normalise.columns import NotALog
@@ -22,6 +23,8 @@ STRAY_ROWS = 2
 """Any text may have a line or two that read as rows."""
 HEADER_LINES = 3
 """A logger that has only started is an empty log, not a wrong file."""
+MOST_UNPARSED_BYTES = 4 << 20
+"""Parsing this much anew costs as much as does following a file by itself: some 15 ms."""
 
 
 class Log:
@@ -32,11 +35,22 @@ class Log:
         self.parser: Parser | None = None
         self.notes: list[str] = []
         self._growth = Growth() if growing else None
+        self.unparsed = b"" if growing else None
+        """All of a short log that grows. Many such are quicker to parse anew, together."""
         self._whole: Run | None = None
         """Parquet, which is read in one piece."""
         self._opening = ""
         self._settled = False
         """Whether the format is known for good, which it is once it has given rows."""
+
+    @property
+    def is_intact(self) -> bool:
+        return not (self.notes or any(text.torn or text.cut_off for text in self.texts))
+
+    @property
+    def has_only_a_header(self) -> bool:
+        header, _, rows = self._opening.partition("\n")
+        return not rows and is_gpu_table(header, self.options)
 
     def read(self, text: Text, advance: Advance = float) -> None:
         """Parse the whole lines that are new."""
@@ -48,8 +62,15 @@ class Log:
         for lines in text.read(advance, self._take_rows):
             self.feed(lines)
 
+    def parse(self) -> None:
+        """Go it alone from now on."""
+        if (text := self.unparsed) is not None:
+            self.unparsed, self._opening = None, ""
+            self.feed(text.decode())
+
     def finish(self, text: Text) -> None:
         """The file will not grow: its last line needs no newline, unless it was cut short."""
+        self.parse()
         if (last := text.finish()).strip():
             if self.parser and self.parser.is_cut(last):
                 text.torn += 1
@@ -98,6 +119,12 @@ class Log:
 
     def feed(self, text: str) -> None:
         """Take the next whole lines."""
+        if self.unparsed is not None:
+            if len(self.unparsed) + len(text) <= MOST_UNPARSED_BYTES:
+                self.unparsed += text.encode()
+                self._opening += text[: HEAD_BYTES - len(self._opening)]
+                return
+            self.parse()
         if not self._settled:
             text = self._opening + text
             self._opening = head = text[:HEAD_BYTES]

@@ -15,7 +15,7 @@ from ..formats.separated import small_table
 from ..normalise.samples import Options
 from ..normalise.zones import Zone
 from ..readers import Reader, ReadOptions
-from .batch import in_batches
+from .batch import on_disk
 from .find import Paths, find
 from .gather import Gathering, naming
 from .log_file import Log
@@ -67,7 +67,7 @@ def read_files(
 
 def _logs(gathering: Gathering, paths: list[Path]) -> list[Log | Part]:
     rotated = {unrotated(path) for path in paths if unrotated(path) != path}
-    parts = in_batches([p for p in paths if unrotated(p) not in rotated], gathering.options)
+    parts = on_disk([p for p in paths if unrotated(p) not in rotated], gathering.options)
     done = {path for part in parts for path in part.paths}
     logs: list[Log] = []
     latest: dict[Path, Log] = {}

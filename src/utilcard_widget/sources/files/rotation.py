@@ -93,7 +93,7 @@ class Rotating:
             return  # A copy, perhaps half made.
         notes = []
         if last and last in lost:
-            rewritten = known or last.log.parser is None
+            rewritten = known or not (last.log.parser or last.log.unparsed)
             if rewritten or (last.state.inode == state.inode and _opens(head, last.text)):
                 self.tails, last = [], None
                 notes = [] if rewritten else ["The file was overwritten, and is read afresh."]
