@@ -101,8 +101,10 @@ def _repeats(values: Any, cycle: int) -> bool:
 def _factorize(values: ExtensionArray) -> tuple[NDArray[Any], Any]:
     """Codes in the narrowest type. pandas would widen Arrow's, which adds a third to the cost."""
     if isinstance(values, pd.arrays.ArrowExtensionArray):
-        encoded = values.__arrow_array__().dictionary_encode().combine_chunks()
-        codes, names = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pandas()
+        coded = values.__arrow_array__().dictionary_encode()
+        one = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
+        indices = one.indices.fill_null(-1) if one.null_count else one.indices
+        codes, names = indices.to_numpy(), one.dictionary.to_pandas()
     else:
         codes, names = values.factorize()
     return codes.astype(np.min_scalar_type(-len(names) - 2)), names

@@ -25,8 +25,9 @@ class Odd:
 def odd_ones(line: Timeline, runs: Runs, least: Ints) -> dict[int, Odd]:
     """For the runs in which some were odd for `least` polls or more."""
     open_to_blame = (line.size[line.team_at(runs.start)] > 1) & (runs.length > 1)
-    if not len(line.gpus.silent):
-        open_to_blame &= line.divided.count(runs) > 0
+    # Where all that report do the same, only one that is silent for most of the stall can be odd.
+    silent_polls = line.gpus.silent.length.max(initial=0)
+    open_to_blame &= (line.divided.count(runs) > 0) | (2 * silent_polls >= np.maximum(least, 2))
     at = np.flatnonzero(open_to_blame)
     if not len(at):
         return {}
