@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...core.arrays import Bools, Floats, Ints, highest, ratio
+from ...core.arrays import Bools, Floats, Ints, capped, highest, ratio
 from ...core.blocks import BLOCK_CELLS
 from ...core.intervals import Intervals
 from ...core.run import SILENT_PERIODS
@@ -34,8 +34,13 @@ class Batch:
             inside = None if self.inside.all() else self.inside[0]
             sums, counts = column_sums(values[0], cap, inside)
             return sums[None], counts[None]
+        values = values if cap is None else capped(values, cap)
+        if (
+            self.inside.all()
+            and not np.isnan(sums := np.einsum("ijk->ik", values, dtype=float)).any()
+        ):
+            return sums, np.full(sums.shape, values.shape[1])
         present = ~np.isnan(values) & self.inside
-        values = values if cap is None else np.minimum(values, cap)
         return np.where(present, values, 0).sum(axis=1, dtype=float), present.sum(axis=1)
 
 

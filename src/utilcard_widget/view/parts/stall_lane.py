@@ -1,5 +1,6 @@
 """What the stall lane and the inspector say of each stall."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def stalls(window: Window) -> Payload:
         return getattr(window.listed, name)[rows]
 
     covers = covered(window, column("scope"))
-    busiest = zip(column("busiest_device"), column("busiest_pct"), covers, strict=True)
+    busiest = zip(column("busiest_device"), column("busiest_pct").tolist(), covers, strict=True)
     words = {
         "start": moments("Opens", column("start_s"), window),
         "end": moments("Closes", column("end_s"), window),
@@ -49,7 +50,7 @@ def stalls(window: Window) -> Payload:
         "busiest": text(
             "Busiest",
             [
-                None if np.isnan(pct) or name == held else f"{name}, {pct:.0f}%"
+                None if math.isnan(pct) or name == held else f"{name}, {pct:.0f}%"
                 for name, pct, held in busiest
             ],
         ),
