@@ -104,3 +104,26 @@ def test_a_folder_read_after_rotation_has_every_row(directives, logger):
     rotate(logger, directives)
     logger.write()
     logger.is_all_in(read(logger.path.parent))
+
+
+@pytest.mark.parametrize("headless", [False, True])
+def test_a_rotated_log_that_rsync_keeps_replacing_loses_nothing(headless, tmp_path):
+    (there := tmp_path / "there").mkdir()
+    (here := tmp_path / "here").mkdir()
+    logger, source = Logger(there / "gpu.csv"), follow(here)
+
+    def synced():
+        for path in there.iterdir():
+            (tmp_path / "part").write_bytes(path.read_bytes())
+            (tmp_path / "part").replace(here / path.name)
+        return source()
+
+    logger.write(100)
+    synced()
+    logger.path.rename(there / "gpu.csv.1")
+    logger.reopen()
+    if headless:
+        logger.file = logger.path.open("wb", buffering=0)
+    for _ in range(3):
+        logger.write(20)
+        logger.is_all_in(synced())

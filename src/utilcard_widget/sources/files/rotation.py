@@ -64,8 +64,10 @@ class Rotating:
         newest_ns = max((tail.state.changed_ns for tail in self.tails), default=math.inf)
         files = self._files(given)
         homes = {tail: files.pop(tail.state, None) for tail in self.tails}
-        for tail in [tail for tail in self.tails if not homes[tail]]:
-            if found := next((state for state in files if tail.text.is_in(files[state])), None):
+        for tail, home in homes.items():
+            if home:
+                tail.text.path = home
+            elif found := next((state for state in files if tail.text.is_in(files[state])), None):
                 homes[tail] = home = files.pop(found)
                 tail.read_on(home, found)
         lost = [tail for tail, home in homes.items() if not home or home.parent == _DESCRIPTORS]
@@ -82,7 +84,10 @@ class Rotating:
         paths, last = {*given}, self.tails[-1] if self.tails else None
         if last and last.state != state_of(self.path) and not last.text.is_in(self.path):
             paths |= {one for one in self.path.parent.glob("*") if unrotated(one) == self.path}
-        ordered = [*([self.held.path] if self.held else []), *oldest_first(paths)[::-1]]
+        # rsync and editors replace a file with a longer copy, and nobody writes to the old one.
+        in_place = last and last.text.path in given and last.text.is_in(last.text.path)
+        held = [self.held.path] if self.held and not in_place else []
+        ordered = [*held, *oldest_first(paths)[::-1]]
         return {state: path for path in ordered if (state := state_of(path)) and state.size}
 
     def _start(self, path: Path, state: State, lost: list[_Tail]) -> None:
@@ -95,7 +100,7 @@ class Rotating:
         if last and last in lost:
             rewritten = known or not (last.log.parser or last.log.unparsed)
             if rewritten or (last.state.inode == state.inode and _opens(head, last.text)):
-                self.tails, last = [], None
+                self.tails, last = [one for one in self.tails if one.log is not last.log], None
                 notes = [] if rewritten else ["The file was overwritten, and is read afresh."]
         text = last.log.carry_on(path) if last else None
         log = last.log if last and text else Log(path, self.options, growing=True)
