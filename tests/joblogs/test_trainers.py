@@ -3,6 +3,7 @@
 Each job takes three epochs of 100 steps of 2 s, from 100 s on, and pauses for 30 s between them.
 """
 
+import pandas as pd
 import pytest
 from joblogs.made import START, at, samples, write
 
@@ -108,3 +109,26 @@ def test_a_name_that_every_checkpoint_repeats_is_noted_once(tmp_path):
     for name in "checkpoint-20", "checkpoint-40":
         write(write(tmp_path, GPUS) / name, config=["some", "words", "or", "other"])
     assert [note.partition(":")[0] for note in read(tmp_path).notes] == ["Left out config.log"]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        f"Epoch 1: 50{BAR}{{n}}/300 [{{run}}<01:00, 0.5it/s, loss=0.3, batch=32]",
+        f"Training (packed): 50{BAR}{{n}}/300 [{{run}}<01:00, 0.5it/s, loss=0.3]",
+        "{now} Epoch 1 [{n}/300] batch: 32 loss 0.4",
+        "{now} Epoch: [0][{n}/300] ms/batch 45.0 Loss 0.4",
+        "{now} | avg step: 45.0 ms | iter {n} | loss 0.5",
+        "{now} [resume_train.py:12] step {n} lr 0.1",
+        "{now} /checkpoint/me/run1 step {n} lr 0.1",
+        "{now} {{'loss': 0.4, 'step': {n}.0}}",
+    ],
+)
+def test_other_numbers_and_words_on_a_line_do_not_displace_its_step(step, tmp_path):
+    assert read(write(tmp_path, train=logged(step))).steps["step"].tolist() == [*range(1, 301)]
+
+
+def test_a_table_of_steps_is_timed_by_our_own_column_before_another():
+    steps = pd.DataFrame({"step": range(1, 51), "elapsed_s": range(2, 102, 2), "runtime": 9.5})
+    with_both, alone = (analyze(GPUS, steps=one) for one in (steps, steps.iloc[:, :2]))
+    pd.testing.assert_frame_equal(with_both.run.steps, alone.run.steps)

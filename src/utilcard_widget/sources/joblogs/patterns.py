@@ -8,12 +8,15 @@ from ...core.causes import CHECKPOINT_WRITE, EVALUATION
 
 _COUNT = r"(?P<step>\d{1,3}(?:,\d{3}){1,3}|\d{1,12})"
 _OF = r"(?: ?(?:/|of) *(?P<total>\d{1,12}))?"
-_ENDS = r"(?:$|[^\w.]|\.0*(?:$|[^\w.]))"
+_ENDS = r"\.?(?:$|[^\w.])"
 _SAYS = rf"['\"]?[ :=#\[(]+\"?{_COUNT}{_OF}{_ENDS}"
+# No pattern may test a digit's value: one line speaks for all of its shape. So `10.0` is a step
+# only under a key that leaves no doubt, or `step: 41.2 ms` would be one.
+_HOLDS = rf"['\"]?[ :=#\[(]+\"?{_COUNT}(?:\.\d)?{_OF}{_ENDS}"
 
 STEPS = {
     # `Training epoch 0, iteration 17/99 | lr: 2.7e-06 | global_step: 17 | reduced_train_loss: 11`
-    rf"[ ,|]global_step(?:: |=){_COUNT}(?:\.0*)?(?: \||, consumed| epoch)": "NeMo",
+    rf"[ ,|]global_step(?:: |=){_COUNT}(?:\.\d*)?(?: \||, consumed| epoch)": "NeMo",
     # `iteration 50/ 50 | consumed samples: 6400 | elapsed time per iteration (ms): 14947`
     rf"iteration +{_COUNT}/ *(?P<total>\d{{1,12}}) \| (?:consumed|elapsed)": "Megatron-LM",
     # `epoch=0/micro_step=10/global_step=10, RunningAvgSamplesPerSec=265.3`
@@ -21,16 +24,17 @@ STEPS = {
     # `[Rank 0] step=10, skipped=10, lr=[5e-05]`
     rf"\] step={_COUNT}, skipped=": "DeepSpeed's optimiser",
     # `"global_step": 120`, or fairseq's `num_updates=120`, whatever else the line counts
-    rf"(?i)(?:global[ _/](?:step|iter|iteration)|num_updates){_SAYS}": "step",
+    rf"(?i)(?:global[ _/](?:step|iter|iteration)|num_updates){_HOLDS}": "step",
+    rf"(?i)['\"](?:train[_/])?step['\"]{_HOLDS}": "step",
     # torchtitan's `step: 10  loss: 6.42`, and anyone's `Iteration 120/500`
     rf"(?i)(?:^|[^\w/-]|train(?:ing)?[_/])(?:step|iter|iteration){_SAYS}": "step",
-    # `Epoch 3, Batch 100/500, Loss: 0.3`
-    rf"(?i)\bbatch(?:_idx)?{_SAYS}": "count",
     # `100/20000 train_loss: 3.64`, `Epoch: [3][100/5004]`, `Train: 3 [ 100/5004 (2%)]`
     rf"(?:^|[\]:] |(?:[\])\d]|Training) {{0,2}}\[) *{_COUNT} ?/ *(?P<total>\d{{1,12}})"
     r"(?:\]| \( *\d+%\)\]| +\w*loss)": "count",
     # tqdm, as in the Hugging Face Trainer and Lightning: ` 45%|████▌     | 450/1000 [07:30<09:10`
     rf"%\|[^|]*\| *{_COUNT}/(?P<total>\d{{1,12}}) \[\d": "bar",
+    # `Epoch 3, Batch 100/500, Loss: 0.3`. Beside another count, it is the batch's size.
+    rf"(?i)\bbatch(?:_idx)?{_SAYS}": "count",
     # No step, but the end of an evaluation: `Epoch 3: train_loss 0.3, val_loss 0.4`
     r"(?i)\b(?:val|valid|validation|eval)[ _/]loss[:= ]+\d": "result",
 }
@@ -47,8 +51,9 @@ VALIDATING = (
 )
 IN_PASSING = (
     r"(?i)\b(?:at|on|from|for|to|after|until|every|per|warm-?up) (?:global.)?(?:step|iter)"
-    r"|resum|restor|checkpoint"
+    r"|(?:^|[^\w/])(?:resum|restor|checkpoint)[a-z]*\.*(?:$|[^\w/.])"
 )
+EVALUATING_BAR = r"(?i)(?:valid|eval|test|sanity|predict)[^|\]]*%\|"
 OTHER_BAR = (
     r"(?i)(?:load|map|fetch|shard|valid|eval|test|sanity|generat|tokeniz|filter|writ|predict"
     r"|captur|process|resolv|chunk|pack|convert|extract)[^|\]]*%\||examples/s"

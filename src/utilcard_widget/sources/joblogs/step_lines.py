@@ -39,7 +39,8 @@ def _read(lines: Lines, pattern: str) -> tuple[Lines, dict[str, Any]]:
         columns["loss"] = loss = lines.matching(patterns.LOSS)
         columns["epoch"] = _said(lines, [patterns.EPOCH])
         if style == "bar":
-            kept = ~lines.matching(patterns.OTHER_BAR) & (columns["step"] > 0)
+            trains = loss & ~lines.matching(patterns.EVALUATING_BAR)
+            kept = (trains | ~lines.matching(patterns.OTHER_BAR)) & (columns["step"] > 0)
         else:
             validating = lines.matching(patterns.VALIDATING)
             columns["validation"] = validating & ~lines.matching(patterns.TRAINING)

@@ -31,7 +31,7 @@ STEPS = {
     "iteration, iter",
     "time": "time, timestamp, wall time, walltime, wallclock, wall clock, ts, datetime, date, "
     "unix time, epoch time",
-    "elapsed_s": "runtime, elapsed, elapsed time, time elapsed, relative time, monotonic, "
+    "elapsed_s": "elapsed, runtime, elapsed time, time elapsed, relative time, monotonic, "
     "relative time process, perf counter, train time, total time",
     "metric": "metric, key, metric name",
     "job": "job, job id",
