@@ -29,3 +29,25 @@ def test_a_host_that_stamps_its_gpus_into_the_next_period_stays_in_one_poll():
     ordered, shuffled = analyze(samples), analyze(samples.sample(frac=1, random_state=0))
     pd.testing.assert_frame_equal(ordered.stalls, shuffled.stalls)
     assert "No data" not in ordered.budget["bucket"].tolist()
+
+
+def test_the_period_of_a_long_log_does_not_lock_on_to_its_loggers_rhythm():
+    for offset in range(3):  # `date +%s` in a loop of 4/3 s leaves gaps of 1, 1 and 2.
+        time_s = (np.arange(545_000) + offset) * 4 // 3
+        samples = pd.DataFrame({"time": time_s, "device": "gpu 0", "gpu_util": 90.0})
+        assert analyze(samples).period_s == 1
+
+
+def test_labels_that_span_many_blocks_are_each_rows_own():
+    rng = np.random.default_rng(0)
+    poll, gpu = np.divmod(np.arange(1_200_000), 200)
+    samples = pd.DataFrame(
+        {"time": poll, "device": gpu % 8, "group": gpu // 8, "gpu_util": gpu / 2}
+    )
+    samples["group"] = samples["group"].map("node {}".format).where(poll > 2000, "node 0")
+    samples["device"] = pd.Series(np.where(poll > 2000, gpu % 8, gpu)).map("gpu {}".format)
+    samples = samples[(rng.random(len(poll)) > 0.01) | (poll < 4000)]
+    for kind in ("string[pyarrow]", object):
+        run = analyze(samples.astype({"device": kind, "group": kind}), detect=False).run
+        for name in ("device", "group"):
+            assert run.samples[name].tolist() == samples[name].tolist()

@@ -205,6 +205,16 @@ def test_a_file_read_in_many_blocks_gives_the_same_result(smi, save, agrees, mon
     assert "Skipped 1 line" in agrees(save("".join(lines)))["notes"][0]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
+def test_a_wide_encoding_is_known_from_the_first_of_many_blocks(
+    encoding, smi, save, agrees, monkeypatch
+):
+    monkeypatch.setattr(contents, "BLOCK_BYTES", 500)
+    path = save(smi.encode(encoding))
+    assert [*read(path).samples] == [*read(save(smi, "plain.csv")).samples]
+    assert not agrees(path)["notes"]
+
+
 def test_a_cut_gzip_gives_what_it_holds(smi, save):
     run = read(save(gzip.compress(smi.encode())[:-200]))
     assert 0 < len(run.samples) < 80

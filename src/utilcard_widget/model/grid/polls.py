@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.arrays import Floats, Ints
+from ...core.arrays import Floats, Ints, golden_steps
 from ...core.blocks import BLOCK_CELLS, Computed, Numbers, distinct, in_blocks, renumbered
 from .clock import Times
 
@@ -35,8 +35,9 @@ class Gaps:
     @cached_property
     def period_s(self) -> float:
         """0 where there are none."""
-        exact = len(self.seconds) <= EXACT_SAMPLES
-        some = self.seconds if exact else self.seconds[:: len(self.seconds) // GAPS_WANTED | 1]
+        some = self.seconds
+        if len(some) > EXACT_SAMPLES:
+            some = some[(golden_steps(GAPS_WANTED) * len(some)).astype(int)]
         return float(f"{np.median(some):.12g}") if len(some) else 0.0
 
     @cached_property

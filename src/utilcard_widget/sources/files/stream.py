@@ -101,7 +101,7 @@ def _to_line_end(file: BufferedReader) -> int:
     file.seek(start + BLOCK_BYTES)
     rest = file.readline(HEAD_BYTES)
     file.seek(start)
-    return BLOCK_BYTES + len(rest)
+    return BLOCK_BYTES + len(rest) + (b"\0" in rest and len(rest) % 2)  # UTF-16 comes in pairs.
 
 
 def _inflated(pieces: Iterator[bytes], size: int) -> Iterator[bytes]:

@@ -55,7 +55,7 @@ def beside(frame: pd.DataFrame, name: str, column: pd.Series) -> pd.DataFrame:
 
 def joined(parts: Sequence[tuple[Ints, Any]], sizes: Sequence[int]) -> pd.Categorical:
     """Each part's codes and values as one column. Codes that fall short of its size repeat."""
-    first, *others = (pd.Index(values) for _, values in parts)
+    first, *others = [pd.Index(values) for _, values in parts if len(values)] or [pd.Index([])]
     recoded, categories = first.append(others).factorize()
     codes = np.empty(sum(sizes), np.min_scalar_type(-len(categories) - 2))
     tables = np.split(recoded, np.cumsum([len(values) for _, values in parts]))
