@@ -22,6 +22,7 @@ from ..normalise.numbers import distinct, labels
 from ..normalise.samples import no_samples, normalise
 from ..normalise.stack import stack
 from ..readers import ReadOptions
+from .log_file import skipped_note
 from .stacked import Part
 from .stream import head_of, unpacked
 from .text import is_plain
@@ -98,7 +99,7 @@ def _together(batches: Iterator[list[_File]], header: bytes, options: ReadOption
     times = run.samples["time"].array[-parts[0].sizes[-1] :]
     if run.notes != last.notes or not times.equals(last.samples["time"].array):
         return []
-    torn = no_samples("Skipped 1 line of other text or cut-off rows.")
+    torn = no_samples(skipped_note(1))
     return [*parts, *(Part.of(file.path, torn) for file in read if file.torn)]
 
 

@@ -27,6 +27,10 @@ MOST_UNPARSED_BYTES = 4 << 20
 """Parsing this much anew costs as much as does following a file by itself: some 15 ms."""
 
 
+def skipped_note(lines: int) -> str:
+    return f"Skipped {count(lines, 'line')} of other text or cut-off rows."
+
+
 class Log:
     def __init__(self, path: Path, options: Options, growing: bool = False) -> None:
         self.path, self.options = path, replace(options, file=path.name)
@@ -111,7 +115,7 @@ class Log:
         if any(text.cut_off for text in self.texts):
             notes.insert(0, "The gzip file is cut off. What it holds was read.")
         if skipped := skipped + sum(text.torn for text in self.texts):
-            notes.insert(0, f"Skipped {count(skipped, 'line')} of other text or cut-off rows.")
+            notes.insert(0, skipped_note(skipped))
         return replace(run, notes=tuple(notes))
 
     def _take_rows(self, rows: bytes) -> bool:
