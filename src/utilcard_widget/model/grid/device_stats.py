@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ...core.arrays import Bools, Floats, Ints, capped, highest, per_column, ratio
-from ...core.blocks import BLOCK_CELLS, folded, in_blocks
+from ...core.blocks import block_rows, folded, in_blocks
 from ...errors import TelemetryError
 from .grid import Grid
 
@@ -99,8 +99,8 @@ def _occupancy_totals(matrix: Floats) -> tuple[Floats, Floats, Ints, Floats]:
 
 def _stretch_peaks(matrix: Floats) -> tuple[Floats, int]:
     """Each column's maximum in each stretch of rows, and how many rows a stretch has."""
-    # Each stretch costs a call, so none is under an eighth of a block.
-    step = max(math.isqrt(len(matrix)), BLOCK_CELLS // max(matrix.shape[1], 1) // 8, 1)
+    # Each stretch costs a call, so none is under a block.
+    step = max(math.isqrt(len(matrix)), min(block_rows(matrix.shape[1]), len(matrix)), 1)
     starts = range(0, max(len(matrix), 1), step)
 
     def peaks(some: slice) -> list[Floats]:

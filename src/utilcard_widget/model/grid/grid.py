@@ -89,6 +89,8 @@ class Grid:
     @cached_property
     def pace_s(self) -> Floats:
         """The period in force at each row: a logger can be restarted with another."""
+        if not self.spare.any():
+            return paces(self.row_s, self.period_s or 0.0)[: len(self.row_s)]
         poll = np.maximum(np.cumsum(~self.spare) - 1, 0)
         return paces(self.row_s[~self.spare], self.period_s or 0.0)[poll]
 

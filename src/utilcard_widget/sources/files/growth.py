@@ -10,7 +10,6 @@ import pandas as pd
 from ...core.run import Run
 from ..formats.parser import Parser
 from ..formats.recording import Recorded
-from ..normalise.numbers import is_coded
 from ..normalise.stack import stack
 
 OVERLAP_ROWS = 1024
@@ -47,14 +46,15 @@ class Growth:
             return None
         if self._tail is None or len(self._tail[0]) > 2 * OVERLAP_ROWS:
             old = _last(parser.frames, OVERLAP_ROWS + new_rows).iloc[:OVERLAP_ROWS]
-            self._tail = old, _run_of(parser, old)
+            self._tail = old, (alone := _run_of(parser, old))
+            if not _same(alone.samples, run.samples[-len(alone.samples) :]):
+                return None
         old, before = self._tail
         recent = stack([old, _last(parser.frames, new_rows)])
         after, size = _run_of(parser, recent), len(before.samples)
         if not size or (before.notes, before.gpu) != (after.notes, after.gpu):
             return None
-        seen_again = run.samples[-size:], after.samples[:size]
-        if len(after.incidents) or not all(_same(before.samples, each) for each in seen_again):
+        if len(after.incidents) or not _same(before.samples, after.samples[:size]):
             return None
         if not self._room.append(new := after.samples[size:]):
             self._room = _Room(stack([run.samples, new]))
@@ -124,7 +124,9 @@ def _run_of(parser: Parser, rows: pd.DataFrame) -> Run:
 
 
 def _same(ours: pd.DataFrame, theirs: pd.DataFrame) -> bool:
-    def values(column: pd.Series) -> Any:
-        return column.astype(object).array if is_coded(column) else column.array
+    def alike(one: Any, other: Any) -> bool:
+        if one.dtype != other.dtype and one.dtype == "category" == other.dtype:
+            return bool(pd.Series(one, dtype=object).equals(pd.Series(other, dtype=object)))
+        return bool(one.equals(other))
 
-    return [*ours] == [*theirs] and all(values(ours[n]).equals(values(theirs[n])) for n in ours)
+    return [*ours] == [*theirs] and all(alike(ours[n].array, theirs[n].array) for n in ours)

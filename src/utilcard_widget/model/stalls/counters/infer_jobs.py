@@ -90,10 +90,10 @@ def holdings(grid: Grid, gpus: Tenancy, teams: Teams) -> Holdings:
     gone = silent[(silent.length > limit.LOST_POLLS) & ((silent.stop + 1) % stride == 0)]
     column, first = divided(members.start, stride)
     stop = first + np.maximum(members.length - gone.count(members), 1)
-    next_s = np.append(grid.row_s[1:], grid.duration_s or 0.0)
-    prompt = next_s - grid.row_s <= SILENT_PERIODS * grid.pace_s
-    end_s = np.where(prompt, next_s, grid.row_end_s + grid.pace_s)
-    return Holdings(grid.row_s[first], end_s[stop - 1], column, job)
+    next_s, pace_s = np.append(grid.row_s, grid.duration_s or 0.0)[stop], grid.pace_s[stop - 1]
+    prompt = next_s - grid.row_s[stop - 1] <= SILENT_PERIODS * pace_s
+    end_s = np.where(prompt, next_s, grid.row_end_s[stop - 1] + pace_s)
+    return Holdings(grid.row_s[first], end_s, column, job)
 
 
 def _numbered(keys: Ints) -> Ints:

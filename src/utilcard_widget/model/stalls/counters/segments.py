@@ -32,9 +32,9 @@ def lasting_waits(line: Timeline, least_s: float) -> Runs:
 def logged_parts(line: Timeline, runs: Runs) -> Runs:
     """Cut wherever nothing was logged for longer than a hiccup."""
     grid, unlogged = line.grid, line.lanes - line.logged
-    pace_s = np.maximum(grid.pace_s[1:], grid.pace_s[:-1])
-    longest_s = np.maximum((limit.LOST_POLLS + 1.5) * pace_s, limit.HICCUP_S)
-    resumed = np.flatnonzero(np.diff(grid.row_s) > longest_s) + 1
+    paused = np.flatnonzero((gaps_s := np.diff(grid.row_s)) > limit.HICCUP_S)
+    pace_s = np.maximum(grid.pace_s[paused], grid.pace_s[paused + 1])
+    resumed = paused[gaps_s[paused] > (limit.LOST_POLLS + 1.5) * pace_s] + 1
     if len(resumed):
         first, stop = resumed.searchsorted([line.row(runs.start) + 1, line.row(runs.stop)])
         team = line.team_at(runs.start).repeat(stop - first)

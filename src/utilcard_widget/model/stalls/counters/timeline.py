@@ -140,12 +140,10 @@ class Timeline:
             return np.zeros(len(loose))
         # Only these teams' slots are read, each with its blank.
         length = self.lanes.length[loose]
-        slots, first = (
-            ranges(self.lanes.start[loose], length + 1),
-            (length + 1).cumsum() - length - 1,
-        )
+        first = (length + 1).cumsum() - length - 1
+        slots = slice(None) if loose.all() else ranges(self.lanes.start[loose], length + 1)
         stopped, present, idle = stopped[slots], present[slots], idle[slots]
-        net = np.diff(stopped, prepend=0).astype(np.float32) ** 2
+        net = np.diff(stopped, prepend=stopped[:1]).astype(np.float32) ** 2
         net[first] = net[first + length] = 0
         some, few = stopped > 0, stopped < present
         at_once, together, apart, idle_apart = sums = np.zeros((4, len(loose)))
