@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike, NDArray
 
-from ...core.arrays import Bools, Floats, Index, Ints, ranges
+from ...core.arrays import Bools, Floats, Index, Ints, divided, ranges
 from ...core.blocks import Computed, Numbers, filled, in_blocks, positions_of
 from ...core.frames import coded
 from ...core.run import first_cycle
@@ -115,9 +115,14 @@ def _cyclic(samples: pd.DataFrame) -> Placement | None:
     ends = _row_extents(moments.__getitem__, *moments.shape)
     times = Times.of(samples["time"], (ends[0].min(), ends[1].max()))
     extents_s = times.seconds(ends)
-    gauges = np.diff(moments.T[order[gauged(len(samples), width)]]).astype(float, copy=False)
-    gaps = Gaps(np.divide(gauges, times.per_s, out=gauges).ravel())
-    if gaps.seconds.min() <= 0 or not in_own_polls(moments, times, extents_s, gaps):
+    gauges = order[gauged(len(samples), width)]
+
+    def gaps_at(places: Ints) -> Floats:
+        gauge, poll = divided(places, len(moments) - 1)
+        return (moments[poll + 1, gauges[gauge]] - moments[poll, gauges[gauge]]) / times.per_s
+
+    gaps = Gaps(len(gauges) * (len(moments) - 1), gaps_at)
+    if gaps.period_s <= 0 or not in_own_polls(moments, times, extents_s, gaps):
         return None
     in_order = np.array_equal(order, np.arange(width))
 

@@ -1,5 +1,6 @@
 """Finding the sampling period, and which poll of the fleet each sample belongs to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -30,20 +31,24 @@ def gauged(samples: int, devices: int) -> slice:
 class Gaps:
     """The gaps between one device's consecutive samples, device after device."""
 
-    seconds: Floats
+    count: int
+    seconds_at: Callable[[Ints], Floats]
+    """A long log has millions, and a few thousand give its period."""
 
     @cached_property
     def period_s(self) -> float:
         """0 where there are none."""
-        some = self.seconds
-        if len(some) > EXACT_SAMPLES:
-            some = some[(golden_steps(GAPS_WANTED) * len(some)).astype(int)]
-        return float(f"{np.median(some):.12g}") if len(some) else 0.0
+        if not self.count:
+            return 0.0
+        exact = self.count <= EXACT_SAMPLES
+        some = np.arange(self.count) if exact else golden_steps(GAPS_WANTED // 4) * self.count
+        return float(f"{np.median(self.seconds_at(some.astype(int))):.12g}")
 
     @cached_property
     def step_s(self) -> float:
         """The mean of the ordinary gaps follows a drifting logger better than their median does."""
-        ordinary = self.seconds[np.abs(self.seconds - self.period_s) < self.period_s / 2]
+        seconds = self.seconds_at(np.arange(self.count))
+        ordinary = seconds[np.abs(seconds - self.period_s) < self.period_s / 2]
         return float(ordinary.mean()) if len(ordinary) else self.period_s
 
 
@@ -64,7 +69,8 @@ def gaps_of(times: Times, column: Ints, devices: int) -> Gaps:
         return steps[(np.diff(own[order]) == 0) & (steps > 0)] / times.per_s
 
     found = among(slice(0) if chosen.all() else np.concatenate(in_blocks(picked, len(column))))
-    return Gaps(found if len(found) else among(slice(None)))
+    found = found if len(found) else among(slice(None))
+    return Gaps(len(found), found.take)
 
 
 def poll_numbers(times: Times, column: Ints, devices: int, gaps: Gaps) -> tuple[Numbers, int]:
