@@ -68,19 +68,17 @@ def block_rows(width: int) -> int:
 
 def folded(work: Callable[[slice], Any], length: int, width: int, *combines: np.ufunc) -> Any:
     """The arrays that `work` gives for each block of rows, combined while they are in the cache."""
-    so_far: dict[int, Any] = {}
+    length, step = max(length, 1), max(block_rows(width), FEWEST_FOLDED)
 
     def combined(ours: Any, theirs: Any) -> Any:
         return [each(a, b, out=a) for each, a, b in zip(combines, ours, theirs, strict=True)]
 
-    def add(rows: slice) -> None:
-        share, found = rows.start // step // per_share, work(rows)
-        so_far[share] = combined(so_far[share], found) if share in so_far else found
+    def fold(share: slice) -> Any:
+        starts = range(length)[share][::step]
+        return reduce(combined, (work(slice(start, start + step)) for start in starts))
 
-    step = max(block_rows(width), FEWEST_FOLDED)
-    per_share = -(-max(length, 1) // (step * THREADS))
-    in_blocks(add, max(length, 1), width, step)
-    return reduce(combined, [so_far[share] for share in sorted(so_far)])
+    share_rows = step * -(-length // (step * THREADS))
+    return reduce(combined, in_blocks(fold, length, width, share_rows))
 
 
 def as_block(row: NDArray[Any] | float, matrix: NDArray[Any]) -> NDArray[Any]:
@@ -99,6 +97,11 @@ def filled(part: Callable[[slice], Any], length: int, dtype: DTypeLike) -> NDArr
 
     in_blocks(fill, len(whole))
     return whole
+
+
+def where(holds: Callable[[slice], Bools], length: int) -> Ints:
+    """`np.flatnonzero` of a mask whose blocks `holds` computes."""
+    return np.concatenate(in_blocks(lambda at: at.start + np.flatnonzero(holds(at)), length))
 
 
 def extent(values: NDArray[Any]) -> tuple[Any, Any]:

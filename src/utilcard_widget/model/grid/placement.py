@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import DTypeLike, NDArray
 
 from ...core.arrays import Bools, Floats, Index, Ints, divided, ranges
-from ...core.blocks import Computed, Numbers, filled, in_blocks, positions_of
+from ...core.blocks import Computed, Numbers, filled, in_blocks, positions_of, where
 from ...core.frames import coded
 from ...core.run import first_cycle
 from ...errors import TelemetryError
@@ -79,13 +79,11 @@ def thinned(rows: Rows) -> Placement:
     bins = max(FEWEST_BINS, max(SMALL_CELLS, len(rows)) // len(fleet))
     period_s = max(time_s.latest_s / bins, period_of(rows) or 1.0)
     poll, polled = pd.factorize((time_s[:] / period_s).astype(int), sort=True)
-    cell = poll * len(fleet) + column
-    source = positions_of(cell, len(polled) * len(fleet))
+    source = positions_of(poll * len(fleet) + column, len(polled) * len(fleet))
+    holes = _holes(source)
 
     def place(values: NDArray[Any], empty: float, combine: str) -> NDArray[Any]:
-        return _gathered(values, source, _holes(source), empty, values.dtype).reshape(
-            -1, len(fleet)
-        )
+        return _gathered(values, source, holes, empty, values.dtype).reshape(-1, len(fleet))
 
     return Placement(
         fleet=fleet,
@@ -223,9 +221,7 @@ def _scattered(samples: Rows, usual_s: float | None, emptiest: int) -> Placement
 
 def _holes(source: Ints) -> Ints:
     """The cells that no sample goes to."""
-    return np.concatenate(
-        in_blocks(lambda at: at.start + np.flatnonzero(source[at] < 0), len(source))
-    )
+    return where(lambda at: source[at] < 0, len(source))
 
 
 def _gathered(

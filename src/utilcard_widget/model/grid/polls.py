@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.arrays import Floats, Ints, golden_steps
-from ...core.blocks import BLOCK_CELLS, Computed, Numbers, distinct, in_blocks, renumbered
+from ...core.blocks import BLOCK_CELLS, Computed, Numbers, distinct, in_blocks, renumbered, where
 from .clock import Times
 
 EXACT_SAMPLES, GAPS_WANTED = 500_000, 60_000
@@ -56,9 +56,6 @@ def gaps_of(times: Times, column: Ints, devices: int) -> Gaps:
     chosen = np.zeros(devices, bool)
     chosen[gauged(len(times), devices)] = True
 
-    def picked(rows: slice) -> Ints:
-        return rows.start + np.flatnonzero(chosen.take(column[rows], mode="wrap"))
-
     def among(rows: Ints | slice) -> Floats:
         moments, own = times.ticks[rows], column[rows].astype(np.min_scalar_type(devices))
         if (moments[1:] < moments[:-1]).any():  # Two sorts are twice as fast as one lexsort.
@@ -68,15 +65,20 @@ def gaps_of(times: Times, column: Ints, devices: int) -> Gaps:
         steps = np.diff(moments[order])
         return steps[(np.diff(own[order]) == 0) & (steps > 0)] / times.per_s
 
-    found = among(slice(0) if chosen.all() else np.concatenate(in_blocks(picked, len(column))))
-    found = found if len(found) else among(slice(None))
+    found: Floats = np.empty(0)
+    if not chosen.all():
+        found = among(where(lambda at: chosen.take(column[at], mode="wrap"), len(column)))
+    if not len(found):
+        found = among(slice(None))
     return Gaps(len(found), found.take)
 
 
 def poll_numbers(times: Times, column: Ints, devices: int, gaps: Gaps) -> tuple[Numbers, int]:
     """Each sample's poll, counted from 0 with none left empty, and how many polls there are."""
-    if devices == 1 or not gaps.period_s:  # One device's samples are a poll each; a snapshot, one.
-        moments, rank = np.unique(times.ticks * bool(gaps.period_s), return_inverse=True)
+    if not gaps.period_s:  # A snapshot.
+        return np.zeros(len(times), np.intp), 1
+    if devices == 1:
+        moments, rank = np.unique(times.ticks, return_inverse=True)
         return rank, len(moments)
     per_s = BINS_PER_PERIOD / gaps.period_s
     bound = int(times.latest_s * per_s) + BINS_PER_PERIOD
